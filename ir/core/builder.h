@@ -1,0 +1,82 @@
+/* Builds checked nodes into a region. Every function here may bail. */
+#ifndef GRAPHKILN_IR_CORE_BUILDER_H
+#define GRAPHKILN_IR_CORE_BUILDER_H
+
+#include "ir/core/deadline.h"
+#include "ir/core/op.h"
+#include "ir/core/options.h"
+
+/* Sets `known` on the results of a primitive whose inputs are all known, if it can. The kernels
+ * do the work, and they are a layer above this one. */
+typedef void (*Evaluator)(Arena *arena, Node *node);
+
+/* A whole program in SSA form. */
+typedef struct Module {
+    Arena *arena;
+    Options options;
+    Evaluator evaluate;
+    Deadline *deadline; /* Optional. */
+    int value_count;
+    int64_t node_count; /* Ever built, for the limit. */
+
+    /* Takes the inputs, the variables and the int64 step count. Returns the outputs, then the
+     * last value of each variable in `assigned`. */
+    Region main;
+    int input_count;
+    int variable_count;
+    VEC(const char *) output_names;
+    Ints assigned; /* Ascending indices among the variables. */
+} Module;
+
+struct Builder {
+    Module *module;
+    Arena *arena; /* The module's. */
+    Region *region;
+    const Node *origin;  /* Stamped on new nodes. */
+    bool is_backward;    /* Likewise. */
+    bool decomposes_all; /* Autodiff is over: no composite need stay whole. */
+
+    /* Returns the uint32 [2] key of the op being built. It differs by seed, op, call path,
+     * iteration, replica and step. NULL in a trial, where builder_random_key() makes one up. */
+    Value *(*random_key)(Builder *b);
+    void *context; /* For random_key. */
+};
+
+Builder builder_for(Module *module, Region *region);
+
+Value *value_new(Builder *b, ValueKind kind, const Type *type);
+Value *region_add_input(Builder *b, Region *region, const Type *type);
+
+/* Constants belong to no region. ir_constant() copies `bytes`, which may be of any size. */
+Value *ir_constant(Builder *b, const Type *type, const void *bytes);
+Value *ir_scalar(Builder *b, DType dtype, double number);
+Value *ir_scalar_int(Builder *b, DType dtype, int64_t number);
+
+Value *builder_random_key(Builder *b);
+
+/* A node with default attributes and no results, in no region yet. `attrs` may be NULL. */
+Node *node_new(Builder *b, const OpDef *op, Values operands, const NamedAttr *attrs);
+
+/* The same op, attributes and regions on other inputs. */
+Node *node_like(Builder *b, const Node *model, Values in);
+
+/* For shape rules. */
+Value *node_add_result(Builder *b, Node *node, const Type *type);
+
+/* Checks a node and gives it its results, with `known` where possible. It joins no region. */
+void node_infer(Builder *b, Node *node);
+
+/* Checks a new node and appends it, or what it decomposes into, to the region. Returns its
+ * results, then the new value of each input that it writes. */
+Values builder_add(Builder *b, Node *node);
+
+/* node_new() and builder_add() for an op of one result. */
+Value *builder_apply(Builder *b, const OpDef *op, Values operands, const NamedAttr *attrs);
+
+/* For a decomposition to hand back a result. */
+static inline void give(Builder *b, Values *results, Value *value)
+{
+    PUSH(b->arena, results, value);
+}
+
+#endif

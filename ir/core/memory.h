@@ -1,0 +1,30 @@
+/* The memory ledger. Overcommit makes malloc's answer meaningless, so every large or
+ * client-sized allocation in the process is charged here first and refused past the limit. */
+#ifndef GRAPHKILN_IR_CORE_MEMORY_H
+#define GRAPHKILN_IR_CORE_MEMORY_H
+
+#include <stddef.h>
+
+#include "ir/core/error.h"
+
+enum {
+    MEMORY_ALIGNMENT = 64
+};
+
+/* Unlimited until set. */
+void memory_set_limit(size_t bytes);
+size_t memory_limit(void);
+size_t memory_in_use(void);
+
+/* Books memory that something else allocates. */
+bool memory_charge(size_t bytes);
+void memory_refund(size_t bytes);
+
+/* Uninitialized, aligned to MEMORY_ALIGNMENT and charged. NULL when refused. */
+void *memory_alloc(size_t bytes);
+void memory_free(void *block);
+
+/* Describes a refusal of `bytes`, naming the limit and its flag. */
+Status memory_refusal(Error *error, size_t bytes);
+
+#endif

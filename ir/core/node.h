@@ -1,0 +1,123 @@
+/* Values, nodes and regions.
+ *
+ * They serve two forms of a program. In a Graph (ir.h), as its author wrote it, a Value is a name
+ * that `assign` may write again. In a Region, which is what the compiler works on, every Value is
+ * defined once, before its uses, and only constants are shared between regions. */
+#ifndef GRAPHKILN_IR_CORE_NODE_H
+#define GRAPHKILN_IR_CORE_NODE_H
+
+#include "ir/core/arena.h"
+#include "ir/core/attr.h"
+#include "ir/core/primitive.h"
+
+typedef struct Node Node;
+typedef struct OpDef OpDef;
+typedef struct Region Region;
+typedef struct Value Value;
+
+typedef VEC(Node *) Nodes;
+typedef VEC(Value *) Values;
+
+/* A list that lasts until the end of the enclosing block. */
+#define VALUES(...) ((Values){(Value *[]){__VA_ARGS__}, COUNT_OF(((Value *[]){__VA_ARGS__})), 0})
+
+typedef enum ValueKind {
+    VALUE_RESULT,
+    VALUE_INPUT, /* Of a graph or a region. */
+    VALUE_VARIABLE,
+    VALUE_CONSTANT,
+} ValueKind;
+
+struct Value {
+    ValueKind kind;
+    int id;                         /* Dense within its Module, to index a pass's own tables. */
+    const char *name;               /* NULL for a literal, and for what the compiler made up. */
+    Node *producer;                 /* Of a result. */
+    const Declaration *declaration; /* Of a declared input, variable or constant. */
+    const void *known;              /* Its elements, if they are small and the same in every run. */
+    Value *previous;                /* What its name held before a write gave it this value. */
+    Value *replacement;             /* Set by a rewrite. */
+    Type type;
+};
+
+struct Node {
+    const OpDef *op;
+    /* The operands, NULL where one is skipped; then the tensors that attributes name, and any
+     * state that the op added for itself. */
+    Values in;
+    Values out;
+    int operand_count;
+    int wanted_results; /* How many outputs its author named, or 0. */
+    Ints writes;        /* The places in `in` that it writes. Only in a Graph. */
+    bool is_twin;       /* Written as `relu_`: its result also goes to its first operand. */
+    Attr *attrs;        /* One for each of the op's specs. */
+    Region *regions[2];
+    const Node *origin; /* The op of a Graph that it was made for, or NULL. */
+    bool is_backward;   /* Made by differentiation. */
+};
+
+struct Region {
+    Values inputs;
+    Nodes nodes;
+    Values outputs;
+};
+
+/* Naming an attribute that the op lacks is a bug. */
+const Attr *node_attr(const Node *node, const char *name);
+bool attr_given(const Node *node, const char *name);
+int64_t attr_int(const Node *node, const char *name); /* Also a bool, or a choice's index. */
+double attr_float(const Node *node, const char *name);
+DType attr_dtype(const Node *node, const char *name);
+const char *attr_text(const Node *node, const char *name); /* Also a choice's spelling. */
+Shape attr_shape(const Node *node, const char *name);      /* Any short list of integers. */
+
+/* Returns NULL for an operand that was skipped or left off the end. */
+static inline Value *node_operand(const Node *node, int index)
+{
+    return index < node->operand_count ? node->in.items[index] : NULL;
+}
+
+static inline Value *node_result(const Node *node)
+{
+    return node->out.items[0];
+}
+
+static inline DType dtype_of(const Value *value)
+{
+    return value->type.dtype;
+}
+
+static inline const Shape *shape_of(const Value *value)
+{
+    return &value->type.shape;
+}
+
+static inline int rank_of(const Value *value)
+{
+    return value->type.shape.rank;
+}
+
+static inline int64_t count_of(const Value *value)
+{
+    return shape_count(&value->type.shape);
+}
+
+/* A negative axis counts from the end. Bails if there is no such axis. */
+static inline int64_t dim_of(const Value *value, int64_t axis)
+{
+    return value->type.shape.dims[axis_resolve(axis, rank_of(value))];
+}
+
+/* What to call a value in a message. */
+const char *value_label(const Value *value);
+
+/* The primitive that made a value, or PRIM_NONE. */
+Primitive value_primitive(const Value *value);
+
+/* Whether its data can fail the run at this node or inside its regions. */
+bool node_can_fail(const Node *node);
+
+/* Whether it, or a node inside its regions, has an effect. */
+bool node_has_effect(const Node *node);
+
+#endif

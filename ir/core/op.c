@@ -1,0 +1,118 @@
+#include "ir/core/op.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+int op_slot_count(const OpDef *op)
+{
+    int count = 0;
+    while (op->slots && op->slots[count].name)
+        count++;
+    return count;
+}
+
+int op_attr_count(const OpDef *op)
+{
+    int count = 0;
+    while (op->attrs && op->attrs[count].name)
+        count++;
+    return count;
+}
+
+const Slot *op_slot(const OpDef *op, int index)
+{
+    int count = op_slot_count(op);
+    if (index < count)
+        return &op->slots[index];
+    bool has_variadic = count > 0 && (op->slots[count - 1].flags & SLOT_VARIADIC);
+    return has_variadic ? &op->slots[count - 1] : NULL;
+}
+
+int op_attr_index(const OpDef *op, const char *name)
+{
+    for (int index = 0;; index++) {
+        assert(op->attrs && op->attrs[index].name && "no such attribute");
+        if (strcmp(op->attrs[index].name, name) == 0)
+            return index;
+    }
+}
+
+typedef struct NameList {
+    char text[512];
+} NameList;
+
+static void list_append(NameList *list, const char *name)
+{
+    size_t used = strlen(list->text);
+    snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? ", " : "", name);
+}
+
+static NameList slot_names(const OpDef *op)
+{
+    NameList list = {""};
+    for (int i = 0; i < op_slot_count(op); i++)
+        list_append(&list, op->slots[i].name);
+    return list;
+}
+
+static NameList dtype_names(DTypeSet dtypes)
+{
+    NameList list = {""};
+    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        if (dtype_in(dtype, dtypes))
+            list_append(&list, dtype_name(dtype));
+    }
+    return list;
+}
+
+static void check_operand_count(const Node *node)
+{
+    const OpDef *op = node->op;
+    int slot_count = op_slot_count(op);
+    if (node->operand_count > slot_count && !op_slot(op, slot_count))
+        bail(STATUS_BAD_SIGNATURE, "got %d inputs, but takes %d (%s)", node->operand_count,
+             slot_count, slot_names(op).text);
+
+    for (int i = 0; i < slot_count || i < node->operand_count; i++) {
+        const Slot *slot = op_slot(op, i);
+        bool is_hole_in_list = (slot->flags & SLOT_VARIADIC) && i < node->operand_count;
+        bool may_be_missing = (slot->flags & SLOT_OPTIONAL) && !is_hole_in_list;
+        if (!node_operand(node, i) && !may_be_missing)
+            bail(STATUS_BAD_SIGNATURE, "input %d (%s) is missing: got %d, but takes (%s)", i,
+                 slot->name, node->operand_count, slot_names(op).text);
+    }
+}
+
+static void check_operand_dtypes(const Node *node)
+{
+    const Value *leader = NULL;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Value *operand = node->in.items[i];
+        const Slot *slot = op_slot(node->op, i);
+        if (!operand)
+            continue;
+        if (!dtype_in(dtype_of(operand), slot->dtypes))
+            bail(STATUS_DTYPE_MISMATCH, "input %d (%s): %s is %s, but must be one of %s", i,
+                 slot->name, value_label(operand), dtype_name(dtype_of(operand)),
+                 dtype_names(slot->dtypes).text);
+        if (slot->flags & SLOT_OWN_DTYPE)
+            continue;
+        if (leader && dtype_of(leader) != dtype_of(operand))
+            bail(STATUS_DTYPE_MISMATCH, "%s is %s and %s is %s: cast one of them",
+                 value_label(leader), dtype_name(dtype_of(leader)), value_label(operand),
+                 dtype_name(dtype_of(operand)));
+        leader = leader ? leader : operand;
+    }
+}
+
+void node_check_signature(const Node *node)
+{
+    check_operand_count(node);
+    check_operand_dtypes(node);
+    const AttrSpec *specs = node->op->attrs;
+    for (int i = 0; specs && specs[i].name; i++) {
+        if ((specs[i].flags & ATTR_REQUIRED) && node->attrs[i].kind == ATTR_ABSENT)
+            bail(STATUS_BAD_SIGNATURE, "the attribute \"%s\" is required", specs[i].name);
+    }
+}

@@ -1,0 +1,79 @@
+/* The record that defines an op. Checking, differentiation, decomposition, /v1/ops, the op
+ * reference and the table-driven tests all read it. */
+#ifndef GRAPHKILN_IR_CORE_OP_H
+#define GRAPHKILN_IR_CORE_OP_H
+
+#include "ir/core/node.h"
+
+typedef struct Builder Builder;
+
+enum {
+    SLOT_OPTIONAL = 1,
+    SLOT_VARIADIC = 2, /* The last slot: one or more operands, or any number if also optional. */
+    /* The other slots must agree on a dtype, which a literal among them takes. This one stands
+     * apart, and a literal here takes the widest-used dtype that it accepts (int32, float32). */
+    SLOT_OWN_DTYPE = 4,
+};
+
+typedef struct Slot {
+    const char *name;
+    DTypeSet dtypes;
+    unsigned flags;
+} Slot;
+
+enum {
+    OP_BROADCASTS = 1, /* Elementwise: autodiff sums each gradient back to its operand's shape. */
+    OP_HAS_TWIN = 2,   /* `<name>_` also exists, and writes the result to the first operand. */
+    OP_EFFECT = 4,     /* Never removed, merged, folded or recomputed. */
+    OP_INTERNAL = 8,   /* Only the compiler builds it: no document can name it. */
+    OP_STOPS_GRADIENT = 16, /* Its results are constants to autodiff. */
+};
+
+/* One application of a gradient rule. */
+typedef struct Gradient {
+    Value *const *dy;   /* For each result. NULL means zero, but one at least is given. */
+    const bool *wanted; /* For each input. */
+    Value **dx;         /* For the rule to fill in, for each input. NULL means zero. */
+} Gradient;
+
+typedef struct OpDef {
+    const char *name;
+    const char *doc;
+    const char *example;   /* See ir/ops/registry.h. */
+    const Slot *slots;     /* Ends with a NULL name. May be NULL. */
+    const AttrSpec *attrs; /* Likewise. */
+    unsigned flags;
+    Primitive primitive;
+
+    /* Checks shapes and attributes, and adds each result with node_add_result(). Without it the
+     * result types are read off a trial decomposition. */
+    void (*infer)(Builder *b, Node *node);
+
+    /* Builds the op from simpler ones, and pushes each result, then the new value of each input
+     * that it writes. A primitive that has one is a fast path which exporters need not know. */
+    void (*decompose)(Builder *b, const Node *node, Values *results);
+
+    /* An op with both a gradient rule and a decomposition stays whole until autodiff is done. */
+    void (*gradient)(Builder *b, const Node *node, Gradient *g);
+
+    /* Called once, as the op joins a Graph and before `infer`: to mark the inputs that it writes,
+     * to declare state and append it to its inputs, or to open and close a block. */
+    void (*attach)(Builder *b, Graph *graph, Node *node);
+} OpDef;
+
+#define SLOTS(...) ((const Slot[]){__VA_ARGS__, {0}})
+#define ATTR_SPECS(...) ((const AttrSpec[]){__VA_ARGS__, {0}})
+
+int op_slot_count(const OpDef *op);
+int op_attr_count(const OpDef *op);
+
+/* The slot of the operand at `index`, or NULL if the op takes fewer. */
+const Slot *op_slot(const OpDef *op, int index);
+
+/* Naming an attribute that the op lacks is a bug. */
+int op_attr_index(const OpDef *op, const char *name);
+
+/* Bails unless the node's operands and attributes fit its op's slots and specs. */
+void node_check_signature(const Node *node);
+
+#endif

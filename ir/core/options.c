@@ -1,0 +1,40 @@
+#include "ir/core/options.h"
+
+#include <inttypes.h>
+
+#include "ir/core/error.h"
+#include "ir/core/shape.h"
+
+const char *const optional_pass_names[OPTIONAL_PASS_COUNT] = {
+    [PASS_FOLD] = "fold", [PASS_SIMPLIFY] = "simplify",   [PASS_CSE] = "cse",
+    [PASS_DCE] = "dce",   [PASS_RECOMPUTE] = "recompute", [PASS_LAYOUT] = "layout",
+    [PASS_FUSE] = "fuse", [PASS_SCHEDULE] = "schedule",
+};
+
+GraphLimits graph_limits = {
+    .source_ops = 1000000,
+    .expanded_ops = 4000000,
+    .nesting = 64,
+    .rank = MAX_RANK,
+    .name_bytes = 1024,
+    .tensor_bytes = MAX_TENSOR_BYTES,
+    .replicas = 1024,
+};
+
+bool options_enable(const Options *options, OptionalPass pass)
+{
+    /* Even the reference drops dead code, or it could fail where the optimized plan does not. */
+    bool applies = options->optimize || pass == PASS_DCE;
+    return applies && !(options->disabled_passes & (1U << pass));
+}
+
+void limit_enforce(int64_t amount, int64_t limit, const char *what, const char *flag)
+{
+    if (amount <= limit)
+        return;
+    Error *error = attempt_error();
+    fail(error, STATUS_TOO_LARGE, "%" PRId64 " %s is past the limit of %" PRId64 " (%s)", amount,
+         what, limit, flag);
+    error_add_text(error, "flag", flag);
+    bail_again();
+}

@@ -1,0 +1,148 @@
+/* The primitives: all that the code generator and the exporters need to know.
+ * Every other op decomposes into them. Attributes are given in quotes. */
+#ifndef GRAPHKILN_IR_CORE_PRIMITIVE_H
+#define GRAPHKILN_IR_CORE_PRIMITIVE_H
+
+#include <stdbool.h>
+
+typedef enum Primitive {
+    PRIM_NONE,
+
+    /* Elementwise. Operands broadcast as in NumPy and share one dtype, unless noted. Integers
+     * wrap. Floats narrower than float32 are computed in it, and rounded after each op. */
+    PRIM_IDENTITY,
+    PRIM_NEGATE,
+    PRIM_ABS,
+    PRIM_SIGN, /* Zeros and NaN give themselves. */
+    PRIM_FLOOR,
+    PRIM_CEIL,
+    PRIM_ROUND, /* Ties to even. */
+    /* From here to PRIM_GELU_SLOPE, and PRIM_ATAN2: floats only. */
+    PRIM_SQRT,
+    PRIM_EXP,
+    PRIM_EXPM1,
+    PRIM_LOG,
+    PRIM_LOG1P,
+    PRIM_LOG2,
+    PRIM_SIN,
+    PRIM_COS,
+    PRIM_TAN,
+    PRIM_ASIN,
+    PRIM_ACOS,
+    PRIM_ATAN,
+    PRIM_SINH,
+    PRIM_COSH,
+    PRIM_TANH,
+    PRIM_ASINH,
+    PRIM_ACOSH,
+    PRIM_ATANH,
+    PRIM_ERF,
+    PRIM_SIGMOID,
+    PRIM_GELU,       /* The tanh form. */
+    PRIM_GELU_SLOPE, /* Its derivative. */
+    PRIM_ATAN2,
+    PRIM_ADD,
+    PRIM_SUB,
+    PRIM_MUL,
+    PRIM_DIV,     /* Integers truncate, and a zero divisor fails the run. */
+    PRIM_FMOD,    /* Has the sign of the dividend. An integer zero divisor fails the run. */
+    PRIM_POW,     /* Integers: a negative exponent gives 0, unless the base is 1 or -1. */
+    PRIM_MAXIMUM, /* NaN wins, and 0 is above -0. Also for bool. */
+    PRIM_MINIMUM,
+    PRIM_EQUAL, /* The comparisons give bool. */
+    PRIM_LESS,
+    PRIM_LESS_EQUAL,
+    PRIM_AND, /* Bitwise, on bool and integers. */
+    PRIM_OR,
+    PRIM_XOR,
+    PRIM_SHIFT_LEFT,  /* A count that is negative or past the width shifts every bit out. */
+    PRIM_SHIFT_RIGHT, /* Signed dtypes keep their sign. */
+    PRIM_SELECT,      /* (bool condition, if true, if false) */
+    /* To "data_type", as element_from_double() and element_from_int() do it, float8 included.
+     * To bool it is `x != 0`; from complex to a real dtype it takes the real part. */
+    PRIM_CONVERT,
+    PRIM_BITCAST,  /* To "data_type": between float32, int32 and uint32, or their 64-bit twins. */
+    PRIM_THREEFRY, /* (key0, key1, counter0, counter1), uint32: Threefry-2x32-20's words, xored. */
+    /* An integer operand, unchanged. One outside ["low", "high"] fails the run, with a message
+     * that calls it "what". */
+    PRIM_CHECK_RANGE,
+    PRIM_IOTA, /* No operand: 0, 1, ... in row-major order, of "shape" and an integer "dtype". */
+
+    /* Over "axes" (ascending, distinct), which stay with size 1. The dtype is kept; floats
+     * narrower than float32 accumulate in it. An empty maximum is -infinity, or the lowest value.
+     */
+    PRIM_REDUCE_SUM,
+    PRIM_REDUCE_PROD,
+    PRIM_REDUCE_MAX,
+    PRIM_REDUCE_MIN,
+
+    /* Views. Their attributes are in normal form: one entry per axis and nothing left to infer. */
+    PRIM_RESHAPE,   /* "shape" */
+    PRIM_EXPAND,    /* "shape", which the operand broadcasts to. */
+    PRIM_TRANSPOSE, /* "permutation" */
+    PRIM_SLICE,     /* "shape" elements, from "start" by "step", which may be negative. */
+
+    PRIM_CONCAT,       /* "axis" */
+    PRIM_UPDATE_SLICE, /* (t, part): t with the slice at "start" by "step" replaced by part. */
+
+    /* (t [O,N,I], indices [O or 1, K, I or 1]) gives [O,K,I]: t[o, indices[o,k,i], i].
+     * Indices are int32 or int64. One outside [0, N) reads 0: PRIM_CHECK_RANGE is the check. */
+    PRIM_TAKE,
+    /* Its adjoint. (t, indices, updates [O,K,I]) gives t with each update combined into its place
+     * by "reduction", a ScatterMode, in order of k. An index outside [0, N) is skipped. */
+    PRIM_SCATTER,
+    PRIM_CUMSUM, /* Inclusive, along the middle axis of [O,N,I]. */
+    /* The int32 positions of the first "count" elements of each row of [O,N] once it is sorted,
+     * "descending" or not. The sort is stable, and NaN is the largest value. */
+    PRIM_ARGSORT,
+
+    /* [...,M,K] by [...,K,N], of one rank and dtype; batch axes of size 1 broadcast.
+     * Floats narrower than float32 accumulate in it. */
+    PRIM_MATMUL,
+
+    /* (carried..., captured...), "repeat_count" times. The region takes the int64 iteration and
+     * then the operands, and returns the next carried values. The results are the last ones. */
+    PRIM_LOOP,
+    /* (bool scalar, captured...). Both regions take the captured values; the first runs on true. */
+    PRIM_BRANCH,
+    /* Returns its operands, and hides from rewrites that it does. No result is ready before
+     * every operand is: this is how a recomputation stays one, and stays late. */
+    PRIM_BARRIER,
+
+    /* The collectives work within groups of a resolved "stride" and "group_size". */
+    PRIM_REPLICA_INDEX, /* An int32 scalar. */
+    PRIM_ALL_REDUCE,    /* By "reduction", a ScatterMode, in member order. */
+    PRIM_ALL_GATHER,    /* Adds a leading axis of group_size. */
+
+    /* Effects: they run in order, even if nothing reads their results. */
+    PRIM_PRINT, /* No result. Hands its operand and "title" to the run. */
+    PRIM_WATCH, /* No result. Fails the run on NaN, or if "finite" on infinity, naming "tensor". */
+    PRIM_CALL_CPU, /* Calls the plugin function "id", which fills "results". */
+
+    PRIM_COUNT
+} Primitive;
+
+typedef enum ScatterMode {
+    SCATTER_SUM,
+    SCATTER_PROD,
+    SCATTER_MAX,
+    SCATTER_MIN,
+    SCATTER_SET,
+} ScatterMode;
+
+static inline bool primitive_is_elementwise(Primitive primitive)
+{
+    return primitive >= PRIM_IDENTITY && primitive <= PRIM_IOTA;
+}
+
+static inline bool primitive_is_reduction(Primitive primitive)
+{
+    return primitive >= PRIM_REDUCE_SUM && primitive <= PRIM_REDUCE_MIN;
+}
+
+static inline bool primitive_is_view(Primitive primitive)
+{
+    return primitive >= PRIM_RESHAPE && primitive <= PRIM_SLICE;
+}
+
+#endif

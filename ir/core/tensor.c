@@ -1,0 +1,50 @@
+#include "ir/core/tensor.h"
+
+#include <nettle/sha2.h>
+
+#include "ir/core/error.h"
+
+Digest digest_of(const void *bytes, size_t size)
+{
+    struct sha256_ctx hash;
+    Digest digest;
+    sha256_init(&hash);
+    sha256_update(&hash, size, bytes);
+    sha256_digest(&hash, sizeof digest.bytes, digest.bytes);
+    return digest;
+}
+
+Data data_describe(const void *bytes, size_t size)
+{
+    Data data = {.size = size, .bytes = bytes};
+    if (size > SMALL_DATA_BYTES)
+        data.digest = digest_of(bytes, size);
+    return data;
+}
+
+Grouping grouping_resolve(Grouping grouping, int replicas)
+{
+    int stride = grouping.stride ? grouping.stride : 1;
+    int size = grouping.size ? grouping.size : replicas / stride;
+    if (stride < 1 || size < 1 || replicas % ((int64_t)stride * size) != 0)
+        bail(STATUS_INVALID, "stride %d times group_size %d must divide replication_factor %d",
+             stride, size, replicas);
+    return (Grouping){size == 1 ? 1 : stride, size};
+}
+
+int grouping_group_of(Grouping grouping, int replica)
+{
+    int span = grouping.stride * grouping.size;
+    return replica % grouping.stride + grouping.stride * (replica / span);
+}
+
+int grouping_member_of(Grouping grouping, int replica)
+{
+    return replica / grouping.stride % grouping.size;
+}
+
+int grouping_replica(Grouping grouping, int group, int member)
+{
+    int span = grouping.stride * grouping.size;
+    return group / grouping.stride * span + member * grouping.stride + group % grouping.stride;
+}

@@ -1,0 +1,78 @@
+/* Tensor data, and what a document declares about an input, a variable or a constant. */
+#ifndef GRAPHKILN_IR_CORE_TENSOR_H
+#define GRAPHKILN_IR_CORE_TENSOR_H
+
+#include <stddef.h>
+
+#include "ir/core/shape.h"
+
+/* The compiler reads data up to this size, and knows larger data by its digest alone. So a plan
+ * never depends on whether a weight happened to be in memory. */
+enum {
+    SMALL_DATA_BYTES = 8192
+};
+
+typedef struct Digest {
+    uint8_t bytes[32]; /* SHA-256 */
+} Digest;
+
+/* Row-major, little-endian elements. */
+typedef struct Data {
+    size_t size;
+    const void *bytes; /* Always there when small. When large, NULL while only a store has it. */
+    Digest digest;     /* Set when large. */
+} Data;
+
+Digest digest_of(const void *bytes, size_t size);
+
+/* Borrows `bytes`, and takes their digest if they are large. */
+Data data_describe(const void *bytes, size_t size);
+
+/* Elements in memory that someone else owns. */
+typedef struct Tensor {
+    Type type;
+    void *bytes;
+} Tensor;
+
+typedef struct Init {
+    enum {
+        INIT_NONE,
+        INIT_FILL,
+        INIT_NORMAL,
+        INIT_UNIFORM
+    } kind;
+    uint8_t fill[16]; /* One element of the variable's dtype. */
+    double mean, std;
+    double low, high;
+} Init;
+
+typedef struct Location {
+    bool off_chip;
+    bool sharded;
+} Location;
+
+/* Replica r is member (r / stride) % size of group r % stride + stride * (r / (stride * size)).
+ * All zeros is one group of every replica; a size of 0 alone means replicas / stride. */
+typedef struct Grouping {
+    int stride;
+    int size;
+} Grouping;
+
+/* Fills in the defaults. Bails unless stride * size divides `replicas`. */
+Grouping grouping_resolve(Grouping grouping, int replicas);
+
+/* These take a resolved grouping. */
+int grouping_group_of(Grouping grouping, int replica);
+int grouping_member_of(Grouping grouping, int replica);
+int grouping_replica(Grouping grouping, int group, int member);
+
+typedef struct Declaration {
+    const Data *data; /* A constant's, or a variable's first value: one tensor per group. */
+    Init init;
+    Location location;
+    Grouping grouping;
+    bool trainable;
+    bool by_ref;
+} Declaration;
+
+#endif

@@ -1,0 +1,55 @@
+/* The vocabulary of decompositions, gradient rules and passes. Each function builds at the end of
+ * the builder's region, and may bail. One that would change nothing returns its operand. */
+#ifndef GRAPHKILN_IR_OPS_EMIT_H
+#define GRAPHKILN_IR_OPS_EMIT_H
+
+#include "ir/core/builder.h"
+
+/* Any op of one result. `attrs` may be NULL. */
+Value *ir_op(Builder *b, const char *name, Values operands, const NamedAttr *attrs);
+Value *ir_primitive(Builder *b, Primitive primitive, Values operands, const NamedAttr *attrs);
+
+/* A scalar of the dtype of `model`. */
+Value *ir_number(Builder *b, const Value *model, double number);
+Value *ir_full(Builder *b, const Type *type, double number);
+Value *ir_zeros_like(Builder *b, const Value *model);
+Value *ir_iota(Builder *b, DType dtype, Shape shape);
+
+Value *ir_unary(Builder *b, Primitive primitive, Value *x);
+Value *ir_binary(Builder *b, Primitive primitive, Value *x, Value *y);
+Value *ir_add(Builder *b, Value *x, Value *y);
+Value *ir_sub(Builder *b, Value *x, Value *y);
+Value *ir_mul(Builder *b, Value *x, Value *y);
+Value *ir_div(Builder *b, Value *x, Value *y);
+Value *ir_scale(Builder *b, Value *x, double factor);
+Value *ir_offset(Builder *b, Value *x, double addend);
+Value *ir_not(Builder *b, Value *condition);
+Value *ir_select(Builder *b, Value *condition, Value *if_true, Value *if_false);
+Value *ir_convert(Builder *b, Value *x, DType dtype);
+
+/* Converts a float narrower than float32 to it, so that a decomposition rounds only once. */
+Value *ir_widen(Builder *b, Value *x);
+
+/* The reduced axes stay, with size 1. */
+Value *ir_reduce(Builder *b, Primitive reduction, Value *x, AxisSet axes);
+
+/* Undoes a broadcast from `shape`. */
+Value *ir_sum_to(Builder *b, Value *x, Shape shape);
+
+Value *ir_reshape(Builder *b, Value *x, Shape shape);
+Value *ir_expand(Builder *b, Value *x, Shape shape);
+Value *ir_transpose(Builder *b, Value *x, const int64_t *permutation);
+Value *ir_swap_axes(Builder *b, Value *x, int first, int second);
+Value *ir_slice(Builder *b, Value *x, const int64_t *start, const int64_t *step, Shape shape);
+Value *ir_slice_axis(Builder *b, Value *x, int axis, int64_t start, int64_t count, int64_t step);
+Value *ir_update_slice(Builder *b, Value *x, Value *part, const int64_t *start,
+                       const int64_t *step);
+Value *ir_concat(Builder *b, Values parts, int axis);
+
+Value *ir_take(Builder *b, Value *x, Value *indices);
+Value *ir_scatter(Builder *b, Value *x, Value *indices, Value *updates, ScatterMode mode);
+
+/* NumPy's rules for ranks and batch axes. */
+Value *ir_matmul(Builder *b, Value *x, Value *y);
+
+#endif

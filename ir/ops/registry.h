@@ -1,0 +1,31 @@
+/* Every op, by name. A family is one file with one table, listed in registry.c.
+ *
+ * An op's `example` is a signature that the docs show and the tests run:
+ *     "T[2,3], T[3] -> T[2,3]"
+ *     "T[4,3], int32[2]=0..3 {\"axis\": 0} -> T[2,3]"
+ * T stands for each dtype that the op accepts there. `=low..high` bounds an operand's values,
+ * `_` skips an operand, and the braces hold attributes as a document gives them. */
+#ifndef GRAPHKILN_IR_OPS_REGISTRY_H
+#define GRAPHKILN_IR_OPS_REGISTRY_H
+
+#include "ir/core/builder.h"
+
+typedef struct OpFamily {
+    const char *title;
+    const OpDef *ops; /* Ends with a NULL name. */
+} OpFamily;
+
+/* Ends with a NULL title. */
+extern const OpFamily op_families[];
+
+/* The op that a document means by `spelling`, whatever its letter case and inner underscores.
+ * `is_twin` tells whether it was the in-place form. Bails with STATUS_UNKNOWN_OP and the nearest
+ * spelling, or with STATUS_UNSUPPORTED and what to use instead. */
+const OpDef *op_resolve(const char *spelling, bool *is_twin);
+
+/* For our own code: the exact name of an op that exists, internal or not. */
+const OpDef *op_named(const char *name);
+
+const OpDef *op_of_primitive(Primitive primitive);
+
+#endif

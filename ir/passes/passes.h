@@ -1,0 +1,15 @@
+/* The compiler's passes, in the order in which pipeline.c runs them. Each may bail. */
+#ifndef GRAPHKILN_IR_PASSES_PASSES_H
+#define GRAPHKILN_IR_PASSES_PASSES_H
+
+#include "ir/core/ir.h"
+#include "ir/plan/plan.h"
+
+/* From a Module of primitives to a plan whose buffers are not placed yet (see plan.h). */
+void pass_layout(Module *module);
+void pass_codegen(Module *module, Plan *plan);
+
+/* An Evaluator: runs one primitive on the baseline kernels. */
+void evaluate_primitive(Arena *arena, Node *node);
+
+#endif

@@ -1,0 +1,44 @@
+#include "ir/plan/plan.h"
+
+int plan_add_buffer(Arena *arena, Plan *plan, int64_t bytes, const char *name)
+{
+    PUSH(arena, &plan->buffers, (Buffer){.space = SPACE_ARENA, .bytes = bytes, .name = name});
+    return plan->buffers.count - 1;
+}
+
+Operand operand_whole(Arena *arena, const Plan *plan, int buffer)
+{
+    static const int64_t unit_stride = 1;
+    return (Operand){
+        .buffer = buffer,
+        .dtype = DTYPE_UINT8,
+        .rank = 1,
+        .dims = arena_copy(arena, &plan->buffers.items[buffer].bytes, sizeof(int64_t)),
+        .strides = &unit_stride,
+        .updates = NO_OPERAND,
+    };
+}
+
+const char *step_kind_name(StepKind kind)
+{
+    static const char *const names[STEP_KIND_COUNT] = {
+        [STEP_TILE] = "tile",
+        [STEP_MATMUL] = "matmul",
+        [STEP_TAKE] = "take",
+        [STEP_SCATTER] = "scatter",
+        [STEP_CUMSUM] = "cumsum",
+        [STEP_ARGSORT] = "argsort",
+        [STEP_LOOP] = "loop",
+        [STEP_BRANCH] = "branch",
+        [STEP_BARRIER] = "barrier",
+        [STEP_COPY] = "copy",
+        [STEP_TRANSFER] = "transfer",
+        [STEP_REPLICA_INDEX] = "replica_index",
+        [STEP_ALL_REDUCE] = "all_reduce",
+        [STEP_ALL_GATHER] = "all_gather",
+        [STEP_PRINT] = "print",
+        [STEP_WATCH] = "watch",
+        [STEP_CALL_CPU] = "call_cpu",
+    };
+    return names[kind];
+}

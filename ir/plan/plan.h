@@ -1,0 +1,148 @@
+/* The compiled form: steps that read and write buffers through strided views. It is plain data,
+ * the same on every CPU, and running it needs no graph.
+ *
+ * Code generation gives each result a buffer of its own, which one step writes. Memory assignment
+ * then decides which buffers share storage, adds the copies that remain, and places them all. */
+#ifndef GRAPHKILN_IR_PLAN_PLAN_H
+#define GRAPHKILN_IR_PLAN_PLAN_H
+
+#include "ir/core/arena.h"
+#include "ir/core/tensor.h"
+#include "ir/plan/tile.h"
+
+/* Raise it with any change to what a stored plan means. Older plans are compiled again. */
+enum {
+    PLAN_VERSION = 1
+};
+
+typedef enum Space {
+    SPACE_ARENA,    /* Temporaries, on chip. */
+    SPACE_OFF_CHIP, /* Temporaries moved out of the way. */
+    SPACE_INPUT,    /* These four are indexed by `slot`. */
+    SPACE_OUTPUT,
+    SPACE_VARIABLE,
+    SPACE_CONSTANT,
+    SPACE_STEP_COUNT, /* One int64. */
+} Space;
+
+typedef struct Buffer {
+    Space space;
+    int slot;
+    int64_t offset; /* Bytes into its space, or into its slot. */
+    int64_t bytes;
+    const char *name; /* The source tensor that it holds or was made for. */
+} Buffer;
+
+enum {
+    NO_OPERAND = -1,
+    MAX_OVERWRITABLE_READS = 64
+};
+
+/* Element (i, j, ...) is at offset + i * strides[0] + j * strides[1] + ..., in elements. */
+typedef struct Operand {
+    int buffer;
+    DType dtype;
+    int rank;
+    int64_t offset;
+    const int64_t *dims;
+    const int64_t *strides;
+
+    /* Of a write: the read whose whole buffer it must start out as, or NO_OPERAND. The step does
+     * not copy it. No other read of the step may share that storage unless `may_overwrite` says. */
+    int updates;
+    /* Of a write: bit i is set if it may share storage with reads[i], from the same first byte.
+     * If a buffer is read twice, both bits must be set. */
+    uint64_t may_overwrite;
+} Operand;
+
+typedef VEC(Operand) Operands;
+
+/* Those that are named after a primitive have its operands, in its order. */
+typedef enum StepKind {
+    STEP_TILE,   /* Runs `tile`. */
+    STEP_MATMUL, /* The last two reads are the factors. `tile`, if any, consumes the product. */
+    STEP_TAKE,
+    STEP_SCATTER, /* params: the ScatterMode. */
+    STEP_CUMSUM,
+    STEP_ARGSORT, /* params: descending. */
+    /* params: the count. The reads are the carried buffers, then the captured ones; the writes
+     * are the last carried values. blocks[0] takes the int64 iteration and then the reads. Once
+     * memory is assigned, all four forms of a carried value (read, parameter, result, write) are
+     * the same storage, and a captured parameter is its read's. */
+    STEP_LOOP,
+    /* Reads the condition, then the captured buffers, which both blocks take. Once memory is
+     * assigned, parameters are their reads' storage and results are their writes'. */
+    STEP_BRANCH,
+    /* Each write is its read's storage under another name; neither is changed. It orders steps,
+     * and does nothing when run. */
+    STEP_BARRIER,
+    STEP_COPY, /* One whole buffer to another. */
+    /* The same, to or from off-chip or sharded storage. With params (stride, group_size) each
+     * replica copies only its own share. */
+    STEP_TRANSFER,
+    STEP_REPLICA_INDEX,
+    STEP_ALL_REDUCE, /* params: stride, group_size, the ScatterMode. */
+    STEP_ALL_GATHER, /* params: stride, group_size. */
+    STEP_PRINT,      /* `text` is the title. */
+    STEP_WATCH,      /* `text` is the tensor. params: finite. */
+    STEP_CALL_CPU,   /* `text` is the function. */
+    STEP_KIND_COUNT
+} StepKind;
+
+typedef struct Block Block;
+
+typedef struct Step {
+    StepKind kind;
+    Operands reads;
+    Operands writes;
+    VEC(int64_t) params;
+    const char *text;
+    const TileProgram *tile;
+    Block *blocks[2];
+
+    const char *op;          /* The source op that it was made for. */
+    const char *name;        /* That op's first output. */
+    bool can_fail;           /* On its data, here or inside its blocks. */
+    bool has_effect;         /* Likewise. Such steps keep their order. */
+    double flops;            /* Without its blocks'. */
+    int64_t workspace_bytes; /* Scratch memory for one thread. */
+} Step;
+
+struct Block {
+    Ints parameters; /* Buffers. The main block has none: its inputs have spaces of their own. */
+    VEC(Step *) steps;
+    Ints results; /* Buffers. Of the main block: the outputs, then the assigned variables. */
+};
+
+/* A tensor that the plan shares with its caller. */
+typedef struct Port {
+    const char *name;
+    Type type;
+    Declaration declaration; /* Of a variable or a constant. The grouping is resolved. */
+} Port;
+
+typedef VEC(Port) Ports;
+
+typedef struct Plan {
+    uint64_t seed;
+    int replicas;
+    Ports inputs;
+    Ports outputs;
+    Ports variables;
+    Ports constants;
+    Ints assigned; /* Ascending indices among the variables. */
+    VEC(Buffer) buffers;
+    Block main;
+    int64_t arena_bytes;
+    int64_t off_chip_arena_bytes;
+} Plan;
+
+/* Adds a buffer in the arena, and returns its index. */
+int plan_add_buffer(Arena *arena, Plan *plan, int64_t bytes, const char *name);
+
+/* All of a buffer, as bytes. */
+Operand operand_whole(Arena *arena, const Plan *plan, int buffer);
+
+const char *step_kind_name(StepKind kind);
+
+#endif

@@ -1,0 +1,55 @@
+/* Runs plans. */
+#ifndef GRAPHKILN_IR_RUNTIME_RUNTIME_H
+#define GRAPHKILN_IR_RUNTIME_RUNTIME_H
+
+#include "ir/core/deadline.h"
+#include "ir/plan/plan.h"
+
+/* The kernels are built once for each of these. */
+typedef enum Isa {
+    ISA_BASELINE,
+    ISA_AVX2,
+    ISA_AVX512,
+    ISA_COUNT
+} Isa;
+
+/* The best that this CPU has. It has all before that one too. */
+Isa isa_best(void);
+const char *isa_name(Isa isa);
+
+typedef struct RuntimeConfig {
+    Isa isa;
+    /* With more than one, load and run from one thread only: a second OpenMP team, even an idle
+     * one, makes every parallel region a hundred times slower to start. */
+    int threads;
+} RuntimeConfig;
+
+/* A plan made ready to run, with its arena and scratch memory. It runs one step at a time. */
+typedef struct Executable Executable;
+
+/* The plan, and the bytes of each of its constants, must outlive the executable. */
+Status executable_load(const Plan *plan, const void *const *constants, RuntimeConfig config,
+                       Executable **executable, Error *error);
+void executable_free(Executable *executable);
+
+/* The memory of one step. Entry [i * replicas + r] is port i on replica r, aligned to its
+ * element size. The members of a group share one copy of a sharded variable. */
+typedef struct Bindings {
+    const void *const *inputs;
+    void *const *outputs;
+    void *const *variables;
+    int64_t step;
+    Deadline
+        *deadline; /* Optional. Checked between loop iterations, until a variable is written. */
+
+    /* Optional. A status other than STATUS_OK fails the step. */
+    Status (*print)(void *context, const char *title, const Tensor *tensor, Error *error);
+    void *context;
+
+    double *step_seconds; /* Optional: each step of the main block adds its time to its entry. */
+} Bindings;
+
+/* Runs the plan once. A failure on its data leaves the variables as they were. */
+Status executable_run(Executable *executable, const Bindings *bindings, Error *error);
+
+#endif

@@ -1,0 +1,9 @@
+/* Each *_test.c file is one program, and defines its suite here. */
+#ifndef GRAPHKILN_TESTS_SUPPORT_SUITE_H
+#define GRAPHKILN_TESTS_SUPPORT_SUITE_H
+
+#include <check.h>
+
+void add_tests(TCase *tests);
+
+#endif
