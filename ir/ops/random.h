@@ -1,0 +1,26 @@
+/* Counter-based random numbers: pure functions of a uint32 [2] key and an element's position.
+ * Every function here may bail. */
+#ifndef GRAPHKILN_IR_OPS_RANDOM_H
+#define GRAPHKILN_IR_OPS_RANDOM_H
+
+#include "ir/core/builder.h"
+
+/* The key of a seed, as a constant. */
+Value *ir_seed_key(Builder *b, uint64_t seed);
+
+/* Independent keys for each value of an integer scalar, and for each text. */
+Value *ir_key_with_number(Builder *b, Value *key, Value *number);
+Value *ir_key_with_text(Builder *b, Value *key, const char *text);
+
+/* Of any real dtype. Uniform draws lie in [low, high). */
+Value *ir_random_uniform(Builder *b, Value *key, const Type *type, double low, double high);
+Value *ir_random_normal(Builder *b, Value *key, const Type *type, double mean, double std);
+
+/* True with probability `chance`. */
+Value *ir_random_mask(Builder *b, Value *key, Shape shape, double chance);
+
+/* The first value of a variable whose `init` is normal or uniform, in one replica group. */
+Value *ir_initial_value(Builder *b, uint64_t seed, const char *name, int group, const Type *type,
+                        const Init *init);
+
+#endif

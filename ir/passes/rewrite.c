@@ -1,0 +1,74 @@
+#include "ir/passes/rewrite.h"
+
+#include <assert.h>
+
+Value *value_current(Value *value)
+{
+    while (value && value->replacement)
+        value = value->replacement;
+    return value;
+}
+
+static void bring_up_to_date(Values *values)
+{
+    for (int i = 0; i < values->count; i++)
+        values->items[i] = value_current(values->items[i]);
+}
+
+static void replace_results(const Node *node, Values replacements)
+{
+    assert(replacements.count == node->out.count);
+    for (int i = 0; i < replacements.count; i++) {
+        Value *result = node->out.items[i];
+        Value *replacement = replacements.items[i];
+        assert(replacement != result && type_equal(&replacement->type, &result->type));
+        result->replacement = replacement;
+        if (replacement->kind == VALUE_RESULT && !replacement->name)
+            replacement->name = result->name;
+    }
+}
+
+void rewrite_region(Module *module, Region *region, RewriteRule rule, void *context)
+{
+    Builder b = builder_for(module, region);
+    b.decomposes_all = true;
+    Nodes nodes = region->nodes;
+    region->nodes = (Nodes){NEW_ARRAY(b.arena, Node *, nodes.count), 0, nodes.count};
+
+    Values results = {0};
+    FOR_EACH (node, nodes) {
+        bring_up_to_date(&node->in);
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            rewrite_region(module, node->regions[i], rule, context);
+
+        b.origin = node->origin;
+        b.is_backward = node->is_backward;
+        results.count = 0;
+        if (rule(&b, node, &results, context))
+            replace_results(node, results);
+        else
+            PUSH(b.arena, &region->nodes, node);
+    }
+    bring_up_to_date(&region->outputs);
+}
+
+static void count_uses_in(const Region *region, int *uses)
+{
+    FOR_EACH (node, region->nodes) {
+        FOR_EACH (input, node->in) {
+            if (input)
+                uses[input->id]++;
+        }
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            count_uses_in(node->regions[i], uses);
+    }
+    FOR_EACH (output, region->outputs)
+        uses[output->id]++;
+}
+
+int *count_uses(const Module *module)
+{
+    int *uses = NEW_ARRAY(module->arena, int, module->value_count);
+    count_uses_in(&module->main, uses);
+    return uses;
+}
