@@ -1,0 +1,228 @@
+/* The store: artifacts, blobs, session journals and saved instances in one SQLite database.
+ * It keeps bytes and knows nothing of graphs.
+ *
+ * Any thread may call any function. A change is all or nothing, and durable once it returns;
+ * changes made at the same time share a commit. All that is read back is checked first. */
+#ifndef GRAPHKILN_STORE_STORE_H
+#define GRAPHKILN_STORE_STORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum StoreStatus {
+    STORE_OK,
+    STORE_NOT_FOUND,
+    STORE_CONFLICT, /* The id is taken, or an instance uses the artifact. */
+    STORE_FULL,     /* The disk, or the operator's cap. */
+    STORE_OUT_OF_MEMORY,
+    STORE_DAMAGED,
+    STORE_FAILED
+} StoreStatus;
+
+enum {
+    STORE_DETAIL_SIZE = 512,
+    STORE_DIGEST_SIZE = 32
+};
+
+/* Needs no initializer. */
+typedef struct StoreError {
+    StoreStatus status;
+    char detail[STORE_DETAIL_SIZE];
+} StoreError;
+
+/* What the store reads out is followed by a NUL, which `size` does not count. */
+typedef struct StoreBytes {
+    const void *data;
+    size_t size;
+} StoreBytes;
+
+/* Where results are put. The caller frees them, after a failure too. NULL refuses. */
+typedef struct StoreAllocator {
+    void *(*allocate)(void *context, size_t bytes);
+    void *context;
+} StoreAllocator;
+
+typedef struct Store Store;
+
+typedef struct StoreConfig {
+    const char *path;
+    int64_t max_bytes; /* Past this, the least recently used artifacts go. 0 for no cap. */
+} StoreConfig;
+
+/* Creates or migrates the database. Refuses one that is open elsewhere or from a newer release. */
+StoreStatus store_open(StoreConfig config, Store **store, StoreError *error);
+void store_close(Store *store);
+
+/* Blobs
+ *
+ * A blob arrives with the artifact, session or instance that refers to it. It is kept once,
+ * and goes with the last of them. */
+
+typedef struct StoreBlob {
+    uint8_t digest[STORE_DIGEST_SIZE]; /* The SHA-256 of the bytes. */
+    size_t size;
+    const void *data; /* May be NULL for a blob that is stored already. */
+} StoreBlob;
+
+typedef struct StoreBlobs {
+    const StoreBlob *items;
+    size_t count;
+} StoreBlobs;
+
+StoreStatus store_blob_size(Store *store, const uint8_t *digest, size_t *size, StoreError *error);
+
+/* `size` must be the blob's. */
+StoreStatus store_read_blob(Store *store, const uint8_t *digest, void *data, size_t size,
+                            StoreError *error);
+
+/* Artifacts */
+
+typedef struct StoreArtifact {
+    const char *id;
+    StoreBytes source;
+    StoreBytes plan;
+    int64_t plan_version;
+    StoreBytes metadata;
+    bool pinned; /* Safe from eviction. */
+} StoreArtifact;
+
+typedef enum StoreParts {
+    STORE_METADATA = 1,
+    STORE_SOURCE = 2,
+    STORE_PLAN = 4
+} StoreParts;
+
+/* Storing an id again replaces its parts, adds to its blobs, and keeps its pin and its place. */
+StoreStatus store_put_artifact(Store *store, const StoreArtifact *artifact, StoreBlobs blobs,
+                               StoreError *error);
+
+/* Reads the StoreParts in `parts`, and counts as a use. The plan and the metadata can be rebuilt
+ * from the source, so a damaged one is no failure: it comes back with NULL data. */
+StoreStatus store_get_artifact(Store *store, const char *id, unsigned parts, StoreAllocator memory,
+                               StoreArtifact *artifact, StoreError *error);
+
+/* Counts a use that was served from memory. It is cheap, and never waits for the disk. */
+void store_touch_artifact(Store *store, const char *id);
+
+StoreStatus store_pin_artifact(Store *store, const char *id, bool pinned, StoreError *error);
+StoreStatus store_delete_artifact(Store *store, const char *id, StoreError *error);
+
+/* Set it before other threads start. `evicted` may run on any thread that is changing the store,
+ * and must not call the store, nor take a lock that is held around a call to it. */
+void store_on_eviction(Store *store, void (*evicted)(void *context, const char *id), void *context);
+
+/* Sessions: each is a journal of entries with rising revisions. */
+
+typedef struct StoreEntry {
+    int64_t revision;
+    StoreBytes change;
+} StoreEntry;
+
+typedef struct StoreJournal {
+    StoreEntry *entries;
+    size_t count;
+} StoreJournal;
+
+/* `first` may be NULL, for an empty session at revision 0. */
+StoreStatus store_create_session(Store *store, const char *id, const StoreEntry *first,
+                                 StoreBlobs blobs, StoreError *error);
+
+typedef struct StoreAppend {
+    const char *session;
+    StoreEntry entry;
+    StoreBlobs blobs;
+    /* The journal's last revision: the append is a STORE_CONFLICT if that is not so. When one
+     * append fails, those queued behind it therefore fail too, and the journal has no hole. */
+    int64_t previous_revision;
+} StoreAppend;
+
+/* An append comes in two halves, so that a session's lock need not be held across the commit.
+ * The first takes a place in the queue; `append` and all it points to must last until the second,
+ * which must follow a successful first, and returns once the entry is durable. */
+typedef struct StoreTicket StoreTicket;
+StoreStatus store_begin_append(Store *store, const StoreAppend *append, StoreTicket **ticket,
+                               StoreError *error);
+StoreStatus store_finish_append(Store *store, StoreTicket *ticket, StoreError *error);
+
+StoreStatus store_read_journal(Store *store, const char *id, StoreAllocator memory,
+                               StoreJournal *journal, StoreError *error);
+StoreStatus store_delete_session(Store *store, const char *id, StoreError *error);
+
+/* Instances: an artifact, and its variables as they were last saved. */
+
+typedef struct StoreVariable {
+    const char *name;
+    StoreBlob value; /* Read back without its data. */
+} StoreVariable;
+
+typedef struct StoreInstance {
+    const char *id;
+    const char *artifact;
+    int64_t step;
+    const StoreVariable *variables;
+    size_t variable_count;
+} StoreInstance;
+
+/* While the instance exists, its artifact can be neither deleted nor evicted. */
+StoreStatus store_create_instance(Store *store, const StoreInstance *instance, StoreError *error);
+
+/* Replaces the step and all the variables. */
+StoreStatus store_save_instance(Store *store, const StoreInstance *instance, StoreError *error);
+StoreStatus store_get_instance(Store *store, const char *id, StoreAllocator memory,
+                               StoreInstance *instance, StoreError *error);
+StoreStatus store_delete_instance(Store *store, const char *id, StoreError *error);
+
+/* Listings, oldest first */
+
+typedef enum StoreKind {
+    STORE_ARTIFACTS,
+    STORE_SESSIONS,
+    STORE_INSTANCES,
+    STORE_KIND_COUNT
+} StoreKind;
+
+typedef struct StoreItem {
+    const char *id;
+    int64_t created_at;   /* Unix time, in seconds. */
+    StoreBytes metadata;  /* Of an artifact; NULL data if damaged. */
+    bool pinned;          /* Of an artifact. */
+    int64_t revision;     /* Of a session. */
+    const char *artifact; /* Of an instance. */
+    int64_t step;         /* Of an instance, as saved. */
+} StoreItem;
+
+typedef struct StorePage {
+    StoreItem *items;
+    size_t count;
+    int64_t next; /* The cursor of the following page, or 0 after the last. */
+} StorePage;
+
+/* The first page's cursor is 0. */
+StoreStatus store_list(Store *store, StoreKind kind, int64_t cursor, size_t limit,
+                       StoreAllocator memory, StorePage *page, StoreError *error);
+
+/* Upkeep */
+
+typedef struct StoreStats {
+    int64_t counts[STORE_KIND_COUNT];
+    int64_t bytes;
+    int64_t commits; /* This and the next two count since the store was opened. */
+    int64_t changes;
+    int64_t evictions;
+    bool disk_full; /* A write found no room, and none has been found since. */
+} StoreStats;
+
+/* From memory: it never waits for the disk. */
+StoreStats store_stats(Store *store);
+
+/* Call it about once a second. It records uses, returns freed pages to the file system, and
+ * finds out whether a full disk has room again. */
+void store_maintain(Store *store);
+
+/* These two need no open store, and work beside a running daemon. */
+StoreStatus store_backup(const char *path, const char *destination, StoreError *error);
+StoreStatus store_check(const char *path, void (*report)(void *context, const char *problem),
+                        void *context, StoreError *error);
+
+#endif
