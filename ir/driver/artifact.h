@@ -1,0 +1,60 @@
+/* A compiled artifact, opened from what a store keeps of it (see draft.h), and its file. */
+#ifndef GRAPHKILN_IR_DRIVER_ARTIFACT_H
+#define GRAPHKILN_IR_DRIVER_ARTIFACT_H
+
+#include "ir/driver/draft.h"
+#include "ir/plan/plan.h"
+
+/* Copies a blob, which must be of `size` bytes, to `into`. It is called by whichever thread loads
+ * an instance. */
+typedef struct BlobReader {
+    Status (*read)(void *context, const Digest *digest, void *into, size_t size, Error *error);
+    void *context;
+} BlobReader;
+
+typedef struct StoredArtifact {
+    const char *document;
+    size_t document_size;
+    const void *plan; /* May be NULL. */
+    size_t plan_size;
+    BlobReader blobs;
+} StoredArtifact;
+
+/* It never changes, so threads may share it. It holds no large tensor. */
+typedef struct Artifact Artifact;
+
+/* Copies what it needs. A plan that is missing, older or damaged is compiled again from the
+ * document. Then `*rebuilt`, if asked for, has a plan and metadata that the store should keep;
+ * otherwise its plan is empty. Pass it to draft_free() either way. */
+Status artifact_open(const StoredArtifact *stored, Deadline *deadline, Artifact **artifact,
+                     Draft *rebuilt, Error *error);
+
+/* For a caller with no store: compiles the Ir, whose data must be in memory and outlive it. */
+Status artifact_compile(Ir *ir, const json_t *overrides, Deadline *deadline, Artifact **artifact,
+                        Error *error);
+
+/* An artifact starts with one reference. Its instances and runs hold their own. */
+Artifact *artifact_retain(Artifact *artifact);
+void artifact_release(Artifact *artifact);
+
+const Plan *artifact_plan(const Artifact *artifact);
+
+/* A new Ir of its source. With `with_data`, each blob is read into it, as an export needs. */
+Status artifact_source(const Artifact *artifact, bool with_data, Deadline *deadline, Ir **ir,
+                       Error *error);
+
+/* The self-contained file: the document and its blobs, and no plan. Pieces without bytes are
+ * for the caller to fetch as it sends. The others live in the arena, or in `document`. */
+Status artifact_file_write(Arena *arena, const char *document, size_t document_size, Pieces blobs,
+                           Pieces *file, Error *error);
+
+/* The blobs that its document names, without their bytes. */
+Status artifact_blobs(const Artifact *artifact, Arena *arena, Pieces *blobs, Error *error);
+
+bool artifact_file_recognize(const void *bytes, size_t size);
+
+/* Checks every digest, and gives an Ir to compile as any other. `bytes` must outlive it. */
+Status artifact_file_read(const void *bytes, size_t size, Deadline *deadline, Ir **ir,
+                          Error *error);
+
+#endif

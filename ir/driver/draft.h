@@ -1,0 +1,38 @@
+/* From an Ir to the bytes that a store keeps of an artifact.
+ *
+ *     draft_begin()      the canonical document and the id: look in the store now
+ *     draft_compile()    on a miss: the plan and the metadata
+ *     draft_free() */
+#ifndef GRAPHKILN_IR_DRIVER_DRAFT_H
+#define GRAPHKILN_IR_DRIVER_DRAFT_H
+
+#include "ir/core/ir.h"
+#include "ir/formats/json.h"
+#include "ir/formats/pieces.h"
+#include "ir/formats/writer.h"
+
+/* An empty Ir that can evaluate constants. Free it with ir_free(). */
+Status driver_new_ir(Ir **ir, Error *error);
+
+/* The Ir of a document's text. Data given as "blob" is known by its digest alone. */
+Status driver_read_ir(const char *text, size_t size, Deadline *deadline, Ir **ir, Error *error);
+
+typedef struct Draft {
+    Digest id;
+    Writer document;
+    Pieces blobs; /* Each large tensor, once. Its bytes are the Ir's, or NULL if it has none. */
+
+    Writer plan;
+    Writer metadata; /* A JSON object with all but "cached". */
+
+    Arena arena;
+    struct Selection *selection;
+} Draft;
+
+/* `overrides` is NULL, or {"outputs", "options"} for this compile alone. The Ir must not change
+ * until draft_free(), which is due whether or not these succeed. */
+Status draft_begin(Draft *draft, Ir *ir, const json_t *overrides, Error *error);
+Status draft_compile(Draft *draft, Deadline *deadline, Error *error);
+void draft_free(Draft *draft);
+
+#endif

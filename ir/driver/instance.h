@@ -1,0 +1,47 @@
+/* An instance: an artifact with variables that persist between runs, and a count of its steps.
+ *
+ * It has no lock: use it from one thread at a time. Only run_advance() uses the compute threads,
+ * so with more than one of those, all calls of that must come from the same thread. */
+#ifndef GRAPHKILN_IR_DRIVER_INSTANCE_H
+#define GRAPHKILN_IR_DRIVER_INSTANCE_H
+
+#include "ir/driver/variables.h"
+#include "ir/runtime/runtime.h"
+
+typedef struct Instance Instance;
+
+/* Quick: it takes the variables' memory, and refuses an artifact that cannot fit. A variable is
+ * read or drawn when it is first needed, and the plan is loaded by the first run. */
+Status instance_new(Artifact *artifact, RuntimeConfig config, Instance **instance, Error *error);
+void instance_free(Instance *instance);
+
+Artifact *instance_artifact(const Instance *instance);
+int64_t instance_step(const Instance *instance);
+
+/* Rises with each step and each write: a save is due when it has moved. */
+int64_t instance_revision(const Instance *instance);
+
+/* Back to the initial variables and step 0, keeping the loaded plan. */
+void instance_reset(Instance *instance);
+
+typedef struct VariableQuery {
+    const char *const *names; /* With none, every variable. One without a value is refused. */
+    int name_count;
+    bool skips_unset; /* Leave out those without a value instead, as a snapshot does. */
+    /* For a save: only those that may differ from a new instance's, and with a leading axis of
+     * every replica where the members of a group have drifted apart. */
+    bool only_changes;
+    bool borrows; /* Avoid copies: the result lasts only until the instance next changes. */
+} VariableQuery;
+
+/* variables_free() is due whether or not it succeeds. */
+Status instance_read(Instance *instance, const VariableQuery *query, Variables *variables,
+                     Error *error);
+
+/* All or nothing, the step included. */
+Status instance_write(Instance *instance, const Variables *variables, Error *error);
+
+/* "variables_from": takes the step, and each variable that `source` has under the same name. */
+Status instance_copy_from(Instance *instance, Instance *source, Error *error);
+
+#endif

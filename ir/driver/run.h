@@ -1,0 +1,51 @@
+/* One run request, in three parts so that only the middle one needs the compute thread:
+ *
+ *     run_prepare()    any thread: reads the request, and takes memory for the outputs
+ *     run_advance()    until run_is_done(); other instances' runs may come in between
+ *     run_reply()      any thread, without the instance
+ *     run_free() */
+#ifndef GRAPHKILN_IR_DRIVER_RUN_H
+#define GRAPHKILN_IR_DRIVER_RUN_H
+
+#include "ir/driver/instance.h"
+
+typedef enum RunCheck {
+    RUN_CHECK_NONE,
+    RUN_CHECK_NAN,
+    RUN_CHECK_FINITE
+} RunCheck;
+
+/* All zeros is one plain step. */
+typedef struct RunOptions {
+    int64_t steps; /* 0 when not given: one step, and no axis of steps. */
+    bool keeps_last;
+    const char *const *fetch;
+    int fetch_count;
+    RunCheck check;
+    bool profile;
+} RunOptions;
+
+typedef struct Run Run;
+
+/* An empty body has no inputs. With `fetch` or `check` this compiles, under the deadline. */
+Status run_prepare(Artifact *artifact, const RunOptions *options, Body body, Deadline *deadline,
+                   Run **run, Error *error);
+
+/* Takes one step, and more until `seconds` have passed. The first call loads the instance and
+ * sets the variables that the request names. A failure ends the run at its last whole step, and
+ * the error has that count as "step". The instance must be of the run's artifact. */
+Status run_advance(Run *run, Instance *instance, double seconds, Deadline *deadline, Error *error);
+
+bool run_is_done(const Run *run);
+int64_t run_steps_done(const Run *run);
+
+/* The outputs, then the fetched tensors. */
+NamedTensors run_outputs(const Run *run);
+
+/* {"outputs", "prints", "step", "profile"}, or safetensors with the last three in its metadata.
+ * "step" is the instance's. The pieces last until run_free(). */
+Status run_reply(Run *run, Encoding encoding, Pieces *pieces, Error *error);
+
+void run_free(Run *run);
+
+#endif

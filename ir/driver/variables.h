@@ -1,0 +1,44 @@
+/* Variables' values on their way into or out of an instance. Any thread may read or write them. */
+#ifndef GRAPHKILN_IR_DRIVER_VARIABLES_H
+#define GRAPHKILN_IR_DRIVER_VARIABLES_H
+
+#include "ir/driver/artifact.h"
+#include "ir/formats/safetensors.h"
+
+typedef enum Encoding {
+    ENCODING_JSON,
+    ENCODING_SAFETENSORS
+} Encoding;
+
+/* Bytes that tensors may point into: they must outlive whatever is read from them. */
+typedef struct Body {
+    Encoding encoding;
+    const void *bytes;
+    size_t size;
+} Body;
+
+/* All zeros is an empty set. A tensor is whole, with a leading axis if there are several groups. */
+typedef struct Variables {
+    NamedTensors tensors;
+    bool has_step;
+    int64_t step;
+    Arena arena;
+    Writer text;
+} Variables;
+
+/* Reads {"variables": {name: tensor}, "step"}, or safetensors with "step" in its metadata, and
+ * checks it against the artifact. variables_free() is due whether or not it succeeds. */
+Status variables_decode(Variables *variables, const Artifact *artifact, Body body,
+                        bool ignore_unknown, Error *error);
+
+/* The same forms. The pieces last until variables_free(). */
+Status variables_encode(Variables *variables, Encoding encoding, Pieces *pieces, Error *error);
+
+/* A snapshot: the artifact's source as a new Ir whose variables start from these values, which
+ * must outlive it. Compile it as any other. */
+Status variables_snapshot(const Variables *variables, const Artifact *artifact, Deadline *deadline,
+                          Ir **ir, Error *error);
+
+void variables_free(Variables *variables);
+
+#endif
