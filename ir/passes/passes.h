@@ -9,6 +9,14 @@
 void pass_layout(Module *module);
 void pass_codegen(Module *module, Plan *plan);
 
+/* Runs after the last CSE and DCE, and before pass_layout(). Recomputes what lies between
+ * checkpoints, and what the memory budget calls for. A checkpoint is a barrier of one operand. */
+void pass_recompute(Module *module);
+
+/* Both are required, and read the options themselves. The second may bail STATUS_OVER_BUDGET. */
+void pass_schedule(Module *module, Plan *plan);
+void pass_assign_memory(Module *module, Plan *plan);
+
 /* An Evaluator: runs one primitive on the baseline kernels. */
 void evaluate_primitive(Arena *arena, Node *node);
 

@@ -106,6 +106,7 @@ typedef struct Step {
     bool has_effect;         /* Likewise. Such steps keep their order. */
     double flops;            /* Without its blocks'. */
     int64_t workspace_bytes; /* Scratch memory for one thread. */
+    int64_t live_bytes;      /* Of the arena, at most, while it runs. Set by memory assignment. */
 } Step;
 
 struct Block {
@@ -123,6 +124,16 @@ typedef struct Port {
 
 typedef VEC(Port) Ports;
 
+typedef VEC(const char *) Names;
+
+/* What was traded for memory, at checkpoints or to meet a budget. */
+typedef struct Savings {
+    int64_t budget_bytes; /* 0 for none. */
+    Names recomputed;     /* Source tensors. */
+    double extra_flops;
+    Names moved_off_chip; /* Variables and source tensors that were not declared so. */
+} Savings;
+
 typedef struct Plan {
     uint64_t seed;
     int replicas;
@@ -135,6 +146,9 @@ typedef struct Plan {
     Block main;
     int64_t arena_bytes;
     int64_t off_chip_arena_bytes;
+    int64_t arena_lower_bound_bytes;
+    Ints largest_at_peak; /* Buffers of the arena, the largest first. */
+    Savings savings;
 } Plan;
 
 /* Adds a buffer in the arena, and returns its index. */
