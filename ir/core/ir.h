@@ -1,4 +1,7 @@
-/* An Ir: named graphs as their author wrote them, checked op by op. The compiler only reads it. */
+/* An Ir: named graphs as their author wrote them, checked op by op. The compiler only reads it.
+ *
+ * A Graph only grows, so that undoing is cutting its lists short. Whatever changes an Ir may bail
+ * half way, and so belongs inside ir_change(). An Ir has no lock of its own. */
 #ifndef GRAPHKILN_IR_CORE_IR_H
 #define GRAPHKILN_IR_CORE_IR_H
 
@@ -7,21 +10,242 @@
 
 typedef struct Ir Ir;
 
+/* What lies between two block markers. The names made there are not visible after it. */
+typedef struct Scope {
+    const Node *opener;
+    const struct Scope *outer;
+    int depth;
+} Scope;
+
+typedef struct Use {
+    int op; /* An index into the graph's ops. */
+    const struct Use *earlier;
+} Use;
+
+/* Where a named Value stands in its graph. */
+typedef struct Symbol {
+    Graph *graph;
+    const Scope *scope; /* NULL outside every block. */
+    const Use *last_use;
+    int producer; /* An index into the graph's ops, or -1. */
+    bool is_output;
+} Symbol;
+
+typedef struct OpHook {
+    int handle;
+    void (*call)(void *context, const Graph *graph, const Node *op);
+    void *context;
+} OpHook;
+
+/* A value that was known until something wrote its name. */
+typedef struct Forgotten {
+    Value *value;
+    const void *known;
+} Forgotten;
+
+/* The part of a Graph that an undo puts back as it was. */
+typedef struct GraphState {
+    uint64_t version;    /* No other state of any graph in the Ir has had it. */
+    const Scope *scope;  /* The innermost open block. */
+    int nesting;         /* How deep its blocks and calls go. */
+    bool is_frozen;      /* Something calls it. */
+    int64_t next_suffix; /* The N of the next `__t<N>`. */
+} GraphState;
+
 struct Graph {
     const char *name;
     Ir *ir;
+    int index; /* In the Ir's list. */
     Values inputs;
-    Values variables; /* Only in the main graph. */
+    Values variables; /* The declared ones. Only in the main graph; see graph_variables(). */
+    Values op_state;  /* The variables that ops declared for themselves. */
     Values constants; /* The named ones. A literal is a constant with no name, in no list. */
     Nodes ops;        /* In the order in which they take effect, block markers included. */
     Values outputs;   /* Each stands for what its name holds after the last op. */
+    Values tensors;   /* All that have a name, oldest first. */
     Map names;        /* From a tensor's name to its Value. */
+    GraphState state;
+
+    VEC(Forgotten) forgotten;
+    VEC(OpHook) hooks;
+    Arena tables; /* Holds the lists and the map, which outlive an undo. */
 };
+
+/* A graph as it was before a change. */
+typedef struct GraphMark {
+    Graph *graph;
+    GraphState state;
+    int inputs, variables, op_state, constants, ops, outputs, tensors, forgotten;
+} GraphMark;
+
+typedef struct GraphCache {
+    int64_t hits;
+    int64_t misses;
+    struct CacheEntry *entries;
+    int next; /* The entry to replace. */
+} GraphCache;
 
 struct Ir {
     Options options;
     Graph *main;
     VEC(Graph *) graphs; /* The main graph, then subgraphs in order of creation. */
+    Map graphs_by_name;
+    int64_t op_count;         /* In all graphs. */
+    int64_t collective_count; /* Of those, the ones marked OP_COLLECTIVE. */
+    uint64_t version;         /* Equal versions of one Ir have equal contents. */
+    GraphCache cache;
+
+    /* Data over SMALL_DATA_BYTES, oldest first. Those from `data_dropped` on may have bytes. */
+    VEC(Data *) large_data;
+    int data_dropped;
+
+    /* Numbers every Value of every graph. Set its `deadline` around a long change. */
+    Module module;
+
+    VEC(GraphMark) trail;
+    uint64_t clock;
+    uint64_t marked_at;
+    bool is_changing;
+    int last_handle;
+    Arena arena;  /* Nodes, values and names. An undo rewinds it. */
+    Arena tables; /* The lists and the map. */
+    Arena bulk;   /* The bytes of large data. */
+    Arena trial;  /* Decompositions made only to learn result types. */
 };
+
+/* `evaluate` may be NULL, and then no result is known. */
+Status ir_create(Evaluator evaluate, Ir **ir, Error *error);
+void ir_free(Ir *ir);
+
+/* Changes and undoing. Both take time in proportion to what changed. */
+
+typedef struct IrMark {
+    Options options;
+    uint64_t version;
+    int64_t op_count, collective_count, node_count;
+    int graphs, large_data, trail, value_count;
+    Arena arena;
+} IrMark;
+
+IrMark ir_mark(Ir *ir);
+
+/* Marks taken after `mark` are void afterwards; it and earlier ones still hold. */
+void ir_undo(Ir *ir, const IrMark *mark);
+
+/* Runs work(context) in an attempt: all of it, and then the hooks, or none of it. Inside
+ * another change, the hooks wait for that one to end. */
+Status ir_change(Ir *ir, void (*work)(void *context), void *context, Error *error);
+
+/* Each graph that has changed since `mark`, as it was then. A new graph was empty. */
+typedef VEC(GraphMark) GraphMarks;
+GraphMarks ir_changes_since(Arena *arena, const Ir *ir, const IrMark *mark);
+
+/* Building. Each of these may bail. Names are copied. */
+
+void ir_set_options(Ir *ir, const Options *options);
+
+/* A NULL name gets a unique one. */
+Graph *ir_add_graph(Ir *ir, const char *name);
+
+/* For literals (ir_scalar(), ir_constant()) and node_new(). It has no region. */
+Builder ir_builder(Ir *ir);
+
+/* A copy of `bytes` for a Declaration. */
+const Data *ir_keep_data(Ir *ir, const void *bytes, size_t size);
+
+/* Large data that only a store has. */
+const Data *ir_refer_to_data(Ir *ir, const Digest *digest, size_t size);
+
+/* Adds an input, a variable or a constant. The declaration is copied, and may be NULL. */
+Value *graph_declare(Graph *graph, ValueKind kind, const char *name, const Type *type,
+                     const Declaration *declaration);
+
+/* How an op's results get their names. All zeros generates them. */
+typedef struct Naming {
+    const char *scope;          /* Goes in front of each, with a slash. */
+    const char *const *outputs; /* One for each result. A NULL among them is generated. */
+    int output_count;
+    const char *hint; /* What generated names start from. */
+} Naming;
+
+/* Checks a node from node_new(), names its results and appends it. Set `is_twin` first. Graphs
+ * that its attributes name are frozen. An error starts with the op's name. */
+void graph_add_op(Graph *graph, Node *node, Naming naming);
+
+/* Gives an attribute as a tensor, which joins the node's inputs. */
+void node_set_tensor_attr(Builder *b, Node *node, const char *name, Value *tensor);
+
+/* The main graph lists a tensor once, however often it is added. */
+void graph_add_output(Graph *graph, Value *tensor);
+
+/* `hint`, or if a tensor has that name, `hint__t<N>`. It lasts until an undo. */
+const char *graph_unique_name(Graph *graph, const char *hint);
+
+/* For an op's `attach`. */
+
+/* Spells out an operand that was left to a default, so that documents record it. */
+void node_add_operand(Builder *b, Node *node, Value *operand);
+
+/* Declares a variable, or adopts the one that has this name and type. Documents leave it out,
+ * since the op declares it again when they are read. Push it on the node's inputs. */
+Value *graph_declare_state(Graph *graph, const char *name, const Type *type,
+                           const Declaration *declaration);
+
+/* A marker's operands are read before its hook runs, and its results are named after. */
+void graph_open_block(Graph *graph, const Node *opener);
+void graph_close_block(Graph *graph);
+
+/* The marker that opened the innermost open block, or NULL. */
+const Node *graph_block_opener(const Graph *graph);
+
+/* Looking things up. */
+
+/* These three return NULL for what is not there. A tensor's id is `<graph>/<name>`. */
+Graph *ir_find_graph(const Ir *ir, const char *name);
+Value *ir_find_tensor(const Ir *ir, const char *id);
+Value *graph_find(const Graph *graph, const char *name);
+
+/* These two bail instead, with the nearest spelling. The tensor must be visible at the graph's
+ * end: STATUS_UNKNOWN_TENSOR, or STATUS_NOT_IN_GRAPH if another graph has it. */
+Graph *ir_resolve_graph(const Ir *ir, const char *name);
+Value *graph_resolve(const Graph *graph, const char *name);
+
+bool graph_contains(const Graph *graph, const Value *tensor);
+
+/* The declared variables, then the ops' state: the order of an artifact's. */
+Values graph_variables(Arena *arena, const Graph *graph);
+
+/* Indices of the ops that take a named tensor, ascending and distinct. */
+Ints tensor_consumers(Arena *arena, const Value *tensor);
+
+/* Direct callees, each once, in order of first call. */
+typedef VEC(const Graph *) Graphs;
+Graphs graph_called_graphs(Arena *arena, const Graph *graph);
+
+/* How many replica groups a variable's data holds a tensor for. */
+int64_t variable_data_groups(const Value *variable);
+
+/* Bails unless the Ir can be compiled with `options`: STATUS_CONFLICT for an open block, and
+ * STATUS_INVALID for a replica grouping or grouped data that does not fit them. */
+void ir_require_complete(const Ir *ir, const Options *options);
+
+/* Frees the bytes of all large data, once a store has them. */
+void ir_drop_data(Ir *ir);
+
+/* Op-created hooks. Once a change has succeeded, each of its ops goes to the hooks of that op's
+ * graph, in order of registration. A hook must not change the Ir. Handles count from 1. */
+
+Status graph_add_hook(Graph *graph, OpHook hook, int *handle, Error *error);
+
+/* Returns false unless this graph has the hook. */
+bool graph_remove_hook(Graph *graph, int handle);
+
+/* The graph cache. It remembers recent work by `key`, any text that tells requests apart, until
+ * what the work came from changes. Each find counts as a hit or a miss. None of these bails. */
+
+Graph *cache_find_graph(Graph *source, const char *key);
+void cache_keep_graph(Graph *source, const char *key, const Graph *derived);
+bool cache_find_artifact(Ir *ir, const char *key, Digest *id);
+void cache_keep_artifact(Ir *ir, const char *key, const Digest *id);
 
 #endif

@@ -37,6 +37,7 @@ struct Value {
     const void *known;              /* Its elements, if they are small and the same in every run. */
     Value *previous;                /* What its name held before a write gave it this value. */
     Value *replacement;             /* Set by a rewrite. */
+    struct Symbol *symbol;          /* Of a name in a Graph. */
     Type type;
 };
 

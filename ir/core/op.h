@@ -26,7 +26,9 @@ enum {
     OP_HAS_TWIN = 2,   /* `<name>_` also exists, and writes the result to the first operand. */
     OP_EFFECT = 4,     /* Never removed, merged, folded or recomputed. */
     OP_INTERNAL = 8,   /* Only the compiler builds it: no document can name it. */
-    OP_STOPS_GRADIENT = 16, /* Its results are constants to autodiff. */
+    OP_STOPS_GRADIENT = 16,  /* Its results are constants to autodiff. */
+    OP_NAMED_BY_DTYPE = 256, /* A generated name for its result is `<input>_<dtype>`. */
+    OP_COLLECTIVE = 512,     /* Its result types depend on the replication factor. */
 };
 
 /* One application of a gradient rule. */
