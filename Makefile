@@ -6,7 +6,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers
 COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -I. -fopenmp $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS)
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -ldnnl -lsleef -lm
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -ldnnl -lsleef -lstdc++ -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))

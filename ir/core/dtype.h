@@ -75,4 +75,12 @@ static inline int dtype_size(DType dtype)
     return dtype_info(dtype)->size;
 }
 
+/* The dtype of each half of a complex element. Any other dtype gives itself. */
+static inline DType dtype_part(DType dtype)
+{
+    if (dtype == DTYPE_COMPLEX64)
+        return DTYPE_FLOAT32;
+    return dtype == DTYPE_COMPLEX128 ? DTYPE_FLOAT64 : dtype;
+}
+
 #endif

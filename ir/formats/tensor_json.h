@@ -7,6 +7,7 @@
 #define GRAPHKILN_IR_FORMATS_TENSOR_JSON_H
 
 #include "ir/formats/json.h"
+#include "ir/formats/outline.h"
 #include "ir/formats/writer.h"
 
 /* One number, boolean or numeric string, such as a literal; or [re, im] for a complex dtype. */
@@ -14,6 +15,13 @@ void element_from_json(DType dtype, const json_t *value, void *element);
 
 /* With `shape` NULL the nesting gives the shape. The elements go in the arena. */
 Tensor tensor_from_json(Arena *arena, const json_t *data, DType dtype, const Shape *shape);
+
+/* The same for a value of an outline, straight from its text. */
+Tensor tensor_from_outline(Arena *arena, const Outline *outline, const json_t *data, DType dtype,
+                           const Shape *shape);
+
+/* Whether data nested as `nesting` can have this shape. */
+bool nesting_fits(const Shape *nesting, const Shape *shape);
 
 /* Floats get the fewest digits that read back exactly as their dtype, but float8 its exact value.
  * A uint64 past the range of int64 is a string, since many parsers refuse it as a number. */

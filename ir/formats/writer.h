@@ -1,6 +1,6 @@
 /* Text and JSON, written into one growing block on the memory ledger.
  *
- * Nothing here bails. A writer that is refused memory ignores all that follows, so its user checks
+ * Writing never bails. A writer that is refused memory ignores all that follows, so its user checks
  * once, at the end. The put_ functions write JSON and place the commas themselves. */
 #ifndef GRAPHKILN_IR_FORMATS_WRITER_H
 #define GRAPHKILN_IR_FORMATS_WRITER_H
@@ -18,7 +18,11 @@ typedef struct Writer {
 
 /* STATUS_OK, or the refusal. After STATUS_OK `bytes` is not NULL, and a NUL follows them. */
 Status writer_finish(Writer *writer, Error *error);
+void writer_finish_or_bail(Writer *writer);
 void writer_free(Writer *writer);
+
+/* Frees the writer, and returns a copy of its text in the arena. It may bail. */
+char *writer_move_to(Arena *arena, Writer *writer);
 
 /* Room for `size` more bytes, or NULL. Add what was used to writer->size. */
 char *writer_reserve(Writer *writer, size_t size);
@@ -28,6 +32,9 @@ void write_text(Writer *writer, const char *text);
 void write_char(Writer *writer, char character);
 void write_int(Writer *writer, int64_t number);
 void write_format(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
+
+/* A comma, unless this is the start of a value, a list, an object or a line. */
+void put_separator(Writer *writer);
 
 /* `bracket` is one of { [ and one of } ]. */
 void put_open(Writer *writer, char bracket);
@@ -43,6 +50,8 @@ void put_null(Writer *writer);
 
 /* The fewest digits that read back exactly, or "NaN", "Infinity" or "-Infinity". */
 void put_double(Writer *writer, double number);
+void put_float(Writer *writer, DType dtype, double number); /* A value of a real float dtype. */
+
 void put_ints(Writer *writer, const int64_t *numbers, int count);
 
 /* A value that is JSON already. */

@@ -1,0 +1,127 @@
+#include "ir/formats/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/core/memory.h"
+
+static const char BOM[] = "\xEF\xBB\xBF";
+
+/* jansson's hooks are for the whole process and take no context. */
+static _Thread_local Arena *parsing_into;
+
+/* A refusal bails straight out of jansson, which holds nothing but this arena's memory. */
+static void *allocate(size_t bytes)
+{
+    if (!parsing_into)
+        return malloc(bytes);
+    void *block = arena_try_alloc(parsing_into, bytes);
+    if (!block) {
+        parsing_into = NULL;
+        memory_refusal(attempt_error(), bytes);
+        bail_again();
+    }
+    return block;
+}
+
+static void release(void *block)
+{
+    if (!parsing_into)
+        free(block);
+}
+
+__attribute__((constructor)) static void install_hooks(void)
+{
+    json_object_seed(0);
+    json_set_alloc_funcs(allocate, release);
+}
+
+static bool is_wide_text(const char *text, size_t size)
+{
+    if (size < 2)
+        return false;
+    bool has_mark = memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0;
+    return has_mark || (text[0] == '{' && text[1] == '\0') || (text[0] == '\0' && text[1] == '{');
+}
+
+static const char *advice_for(const json_error_t *problem)
+{
+    if (json_error_code(problem) == json_error_numeric_overflow)
+        return "; write a large integer as a string, and infinity as \"Infinity\"";
+    if (strstr(problem->text, "'NaN'") || strstr(problem->text, "'Infinity'"))
+        return "; write \"NaN\", \"Infinity\" and \"-Infinity\" as strings";
+    return "";
+}
+
+static _Noreturn void refuse(const json_error_t *problem)
+{
+    Error *error = attempt_error();
+    fail(error, STATUS_UNREADABLE, "broken JSON at line %d, column %d: %s%s", problem->line,
+         problem->column, problem->text, advice_for(problem));
+    error_add_number(error, "line", problem->line);
+    error_add_number(error, "column", problem->column);
+    bail_again();
+}
+
+json_t *json_parse_or_bail(Arena *arena, const char *text, size_t size)
+{
+    if (is_wide_text(text, size))
+        bail(STATUS_UNREADABLE, "the JSON is UTF-16 or UTF-32 text: save it as UTF-8");
+    size_t skipped = size >= strlen(BOM) && memcmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+
+    json_error_t problem;
+    parsing_into = arena;
+    json_t *root = json_loadb(size ? text + skipped : "", size - skipped,
+                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+    parsing_into = NULL;
+    if (!root)
+        refuse(&problem);
+    return root;
+}
+
+typedef struct Parse {
+    Arena *arena;
+    const char *text;
+    size_t size;
+    json_t *root;
+} Parse;
+
+static void parse(void *context)
+{
+    Parse *job = context;
+    job->root = json_parse_or_bail(job->arena, job->text, job->size);
+}
+
+Status json_parse(Arena *arena, const char *text, size_t size, json_t **root, Error *error)
+{
+    Parse job = {arena, text, size, NULL};
+    Status status = attempt(parse, &job, error);
+    *root = job.root;
+    return status;
+}
+
+const char *json_kind_name(const json_t *value)
+{
+    static const char *const names[] = {
+        [JSON_OBJECT] = "an object", [JSON_ARRAY] = "a list",  [JSON_STRING] = "a string",
+        [JSON_INTEGER] = "a number", [JSON_REAL] = "a number", [JSON_TRUE] = "a boolean",
+        [JSON_FALSE] = "a boolean",  [JSON_NULL] = "null",
+    };
+    return value ? names[json_typeof(value)] : "missing";
+}
+
+Status error_at_key(Error *error, const char *key)
+{
+    char escaped[ERROR_POINTER_SIZE + 2];
+    size_t size = 0;
+    for (; *key && size < ERROR_POINTER_SIZE; key++) {
+        if (*key == '~' || *key == '/') {
+            escaped[size++] = '~';
+            escaped[size++] = *key == '~' ? '0' : '1';
+        } else {
+            escaped[size++] = *key;
+        }
+    }
+    escaped[size] = '\0';
+    return error_at(error, "/%s", escaped);
+}

@@ -1,0 +1,33 @@
+/* JSON that is mostly tensor data, parsed without its lists.
+ *
+ * A jansson tree takes ten times the room of the numbers in it, and most of the time. So each
+ * outermost list is left as text, for tensor_from_outline(), and is [index] in the tree. */
+#ifndef GRAPHKILN_IR_FORMATS_OUTLINE_H
+#define GRAPHKILN_IR_FORMATS_OUTLINE_H
+
+#include "ir/formats/json.h"
+
+/* Its brackets balance. Nothing else about it has been checked. */
+typedef struct ListText {
+    const char *first;
+    const char *end;
+    size_t commas;
+} ListText;
+
+typedef struct Outline {
+    json_t *root;
+    const char *text;
+    size_t size;
+    VEC(ListText) lists;
+} Outline;
+
+/* Borrows the text. Bails as json_parse_or_bail() does. */
+Outline outline_parse(Arena *arena, const char *text, size_t size);
+
+/* The text that a list of the tree stands for. */
+ListText outline_list(const Outline *outline, const json_t *list);
+
+/* Bails with the first syntax error of the whole text, if it has one. */
+void outline_check_syntax(Arena *arena, const Outline *outline);
+
+#endif

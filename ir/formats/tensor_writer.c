@@ -1,0 +1,79 @@
+#include "ir/formats/tensor_json.h"
+
+#include <inttypes.h>
+
+#include "ir/core/element.h"
+
+/* An empty tensor may declare any number of empty lists. Past this many it is written flat. */
+enum {
+    MOST_EMPTY_LISTS = 1 << 16
+};
+
+static void put_integer(Writer *writer, DType dtype, int64_t bits)
+{
+    if (dtype == DTYPE_BOOL) {
+        put_bool(writer, bits != 0);
+    } else if (dtype == DTYPE_UINT64 && bits < 0) {
+        put_separator(writer);
+        write_format(writer, "\"%" PRIu64 "\"", (uint64_t)bits);
+    } else {
+        put_int(writer, bits);
+    }
+}
+
+void put_element(Writer *writer, DType dtype, const void *element)
+{
+    if (dtype_in(dtype, DTYPES_FLOAT8 | DTYPES_FLOAT)) {
+        put_float(writer, dtype, element_to_double(dtype, element));
+    } else if (dtype_in(dtype, DTYPES_COMPLEX)) {
+        put_tensor_data(writer, &(Type){dtype_part(dtype), SHAPE(2)}, element);
+    } else {
+        put_integer(writer, dtype, element_to_int(dtype, element));
+    }
+}
+
+/* Returns the element after those written. */
+static const char *put_axis(Writer *writer, const Type *type, int axis, const char *next)
+{
+    bool is_last = axis == type->shape.rank - 1;
+    int size = dtype_size(type->dtype);
+    put_open(writer, '[');
+    for (int64_t i = 0; i < type->shape.dims[axis] && !writer->refused; i++) {
+        if (is_last) {
+            put_element(writer, type->dtype, next);
+            next += size;
+        } else {
+            next = put_axis(writer, type, axis + 1, next);
+        }
+    }
+    put_close(writer, ']');
+    return next;
+}
+
+static bool has_too_many_empty_lists(const Shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] == 0)
+            return shape_count_between(shape, 0, axis) > MOST_EMPTY_LISTS;
+    }
+    return false;
+}
+
+void put_tensor_data(Writer *writer, const Type *type, const void *bytes)
+{
+    if (type->shape.rank == 0)
+        put_element(writer, type->dtype, bytes);
+    else if (has_too_many_empty_lists(&type->shape))
+        put_ints(writer, NULL, 0);
+    else
+        put_axis(writer, type, 0, bytes);
+}
+
+void put_tensor(Writer *writer, const Tensor *tensor)
+{
+    put_open(writer, '{');
+    put_type_fields(writer, &tensor->type);
+    put_key(writer, "data");
+    put_tensor_data(writer, &tensor->type, tensor->bytes);
+    put_close(writer, '}');
+}

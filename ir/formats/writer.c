@@ -1,0 +1,301 @@
+#include "ir/formats/writer.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "ir/core/memory.h"
+#include "ir/formats/decimal.h"
+
+enum {
+    FIRST_CAPACITY = 896, /* With the ledger's header, still among malloc's quickest sizes. */
+    LONGEST_INTEGER = 20
+};
+
+static bool grow(Writer *writer, size_t size)
+{
+    size_t capacity = writer->capacity ? 2 * writer->capacity : FIRST_CAPACITY;
+    if (capacity < writer->size + size)
+        capacity = writer->size + size;
+    char *bytes = writer->refused ? NULL : memory_alloc(capacity);
+    if (!bytes) {
+        writer->refused = writer->refused ? writer->refused : capacity;
+        writer->capacity = writer->size;
+        return false;
+    }
+    if (writer->size)
+        memcpy(bytes, writer->bytes, writer->size);
+    memory_free(writer->bytes);
+    writer->bytes = bytes;
+    writer->capacity = capacity;
+    return true;
+}
+
+char *writer_reserve(Writer *writer, size_t size)
+{
+    /* One byte more, for the NUL that ends it all. */
+    if (size >= writer->capacity - writer->size && !grow(writer, size + 1))
+        return NULL;
+    return writer->bytes + writer->size;
+}
+
+Status writer_finish(Writer *writer, Error *error)
+{
+    char *end = writer_reserve(writer, 0);
+    if (!end)
+        return memory_refusal(error, writer->refused);
+    *end = '\0';
+    return STATUS_OK;
+}
+
+void writer_finish_or_bail(Writer *writer)
+{
+    if (writer_finish(writer, attempt_error()) != STATUS_OK)
+        bail_again();
+}
+
+void writer_free(Writer *writer)
+{
+    memory_free(writer->bytes);
+    *writer = (Writer){0};
+}
+
+char *writer_move_to(Arena *arena, Writer *writer)
+{
+    write_char(writer, '\0');
+    size_t size = writer->refused ? writer->refused : writer->size;
+    char *text = writer->refused ? NULL : arena_try_alloc(arena, size);
+    if (text)
+        memcpy(text, writer->bytes, size);
+    writer_free(writer);
+    if (!text) {
+        memory_refusal(attempt_error(), size);
+        bail_again();
+    }
+    return text;
+}
+
+void write_bytes(Writer *writer, const void *bytes, size_t size)
+{
+    char *room = writer_reserve(writer, size);
+    if (room && size) {
+        memcpy(room, bytes, size);
+        writer->size += size;
+    }
+}
+
+void write_text(Writer *writer, const char *text)
+{
+    write_bytes(writer, text, strlen(text));
+}
+
+void write_char(Writer *writer, char character)
+{
+    char *room = writer_reserve(writer, 1);
+    if (room) {
+        *room = character;
+        writer->size++;
+    }
+}
+
+void write_int(Writer *writer, int64_t number)
+{
+    char text[LONGEST_INTEGER];
+    char *first = text + sizeof text;
+    uint64_t magnitude = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do {
+        *--first = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude);
+    if (number < 0)
+        *--first = '-';
+    write_bytes(writer, first, (size_t)(text + sizeof text - first));
+}
+
+void write_format(Writer *writer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    char *room = writer_reserve(writer, size);
+    if (!room)
+        return;
+    va_start(arguments, format);
+    vsnprintf(room, size + 1, format, arguments);
+    va_end(arguments);
+    writer->size += size;
+}
+
+void put_separator(Writer *writer)
+{
+    if (writer->size == 0)
+        return;
+    char last = writer->bytes[writer->size - 1];
+    if (last != '{' && last != '[' && last != ':' && last != ',' && last != '\n' && last != ' ')
+        write_char(writer, ',');
+}
+
+void put_open(Writer *writer, char bracket)
+{
+    put_separator(writer);
+    write_char(writer, bracket);
+}
+
+void put_close(Writer *writer, char bracket)
+{
+    write_char(writer, bracket);
+}
+
+void put_key(Writer *writer, const char *key)
+{
+    put_string(writer, key);
+    write_char(writer, ':');
+}
+
+/* The length of the well-formed character of several bytes that starts the text, or 0. */
+static size_t character_size(const unsigned char *text, size_t available)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t size = 2 + (text[0] >= 0xE0) + (text[0] >= 0xF0);
+    if (text[0] < 0xC0 || text[0] > 0xF4 || size > available)
+        return 0;
+    uint32_t point = text[0] & (0x7FU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((text[i] & 0xC0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3FU);
+    }
+    bool is_surrogate = point >= 0xD800 && point <= 0xDFFF;
+    return point < least[size] || point > 0x10FFFF || is_surrogate ? 0 : size;
+}
+
+/* How much of the text needs no escape. */
+static size_t plain_size(const unsigned char *text, size_t available)
+{
+    size_t size = 0;
+    while (size < available && text[size] >= ' ' && text[size] != '"' && text[size] != '\\') {
+        size_t next = text[size] < 0x80 ? 1 : character_size(text + size, available - size);
+        if (next == 0)
+            break;
+        size += next;
+    }
+    return size;
+}
+
+static void write_escape(Writer *writer, unsigned char byte)
+{
+    if (byte == '"' || byte == '\\')
+        write_bytes(writer, (char[]){'\\', (char)byte}, 2);
+    else if (byte == '\n')
+        write_text(writer, "\\n");
+    else
+        write_format(writer, "\\u%04x", byte < ' ' ? byte : 0xFFFD);
+}
+
+void put_string_part(Writer *writer, const char *text, size_t size)
+{
+    const unsigned char *next = (const unsigned char *)text;
+    const unsigned char *end = next + size;
+    put_open(writer, '"');
+    while (next < end) {
+        size_t plain = plain_size(next, (size_t)(end - next));
+        write_bytes(writer, next, plain);
+        next += plain;
+        if (next < end)
+            write_escape(writer, *next++);
+    }
+    put_close(writer, '"');
+}
+
+void put_string(Writer *writer, const char *text)
+{
+    if (text)
+        put_string_part(writer, text, strlen(text));
+    else
+        put_null(writer);
+}
+
+void put_json(Writer *writer, const char *json, size_t size)
+{
+    put_separator(writer);
+    write_bytes(writer, json, size);
+}
+
+void put_int(Writer *writer, int64_t number)
+{
+    put_separator(writer);
+    write_int(writer, number);
+}
+
+void put_bool(Writer *writer, bool value)
+{
+    put_separator(writer);
+    write_text(writer, value ? "true" : "false");
+}
+
+void put_null(Writer *writer)
+{
+    put_separator(writer);
+    write_text(writer, "null");
+}
+
+void put_float(Writer *writer, DType dtype, double number)
+{
+    if (isnan(number)) {
+        put_string(writer, "NaN");
+    } else if (isinf(number)) {
+        put_string(writer, number > 0 ? "Infinity" : "-Infinity");
+    } else {
+        put_separator(writer);
+        char *room = writer_reserve(writer, DECIMAL_CAPACITY);
+        if (room)
+            writer->size += decimal_format(room, dtype, number);
+    }
+}
+
+void put_double(Writer *writer, double number)
+{
+    put_float(writer, DTYPE_FLOAT64, number);
+}
+
+void put_ints(Writer *writer, const int64_t *numbers, int count)
+{
+    put_open(writer, '[');
+    for (int i = 0; i < count; i++)
+        put_int(writer, numbers[i]);
+    put_close(writer, ']');
+}
+
+void put_string_field(Writer *writer, const char *key, const char *text)
+{
+    put_key(writer, key);
+    put_string(writer, text);
+}
+
+void put_int_field(Writer *writer, const char *key, int64_t number)
+{
+    put_key(writer, key);
+    put_int(writer, number);
+}
+
+void put_bool_field(Writer *writer, const char *key, bool value)
+{
+    put_key(writer, key);
+    put_bool(writer, value);
+}
+
+void put_double_field(Writer *writer, const char *key, double number)
+{
+    put_key(writer, key);
+    put_double(writer, number);
+}
+
+void put_type_fields(Writer *writer, const Type *type)
+{
+    put_string_field(writer, "dtype", dtype_name(type->dtype));
+    put_key(writer, "shape");
+    put_ints(writer, type->shape.dims, type->shape.rank);
+}
