@@ -18,6 +18,14 @@ typedef struct OpFamily {
 /* Ends with a NULL title. */
 extern const OpFamily op_families[];
 
+typedef struct OpAlias {
+    const char *spelling;
+    const char *name;
+} OpAlias;
+
+/* Other names for an op. Ends with a NULL spelling. */
+extern const OpAlias op_aliases[];
+
 /* The op that a document means by `spelling`, whatever its letter case and inner underscores.
  * `is_twin` tells whether it was the in-place form. Bails with STATUS_UNKNOWN_OP and the nearest
  * spelling, or with STATUS_UNSUPPORTED and what to use instead. */

@@ -1,0 +1,78 @@
+/* What the op families share: dtype sets, shape rules, and the first and last steps of
+ * decompositions and gradient rules. */
+#ifndef GRAPHKILN_IR_OPS_RULES_H
+#define GRAPHKILN_IR_OPS_RULES_H
+
+#include "ir/ops/emit.h"
+
+enum {
+    DTYPES_ANY_FLOAT = DTYPES_FLOAT | DTYPES_FLOAT8,
+    DTYPES_NUMBER = DTYPES_REAL | DTYPES_COMPLEX,
+    DTYPES_ORDERED = DTYPES_REAL | DTYPES_BOOL,
+    DTYPES_BITS = DTYPES_INT | DTYPES_BOOL,
+    DTYPES_INDEX = DTYPES_OF(DTYPE_INT32) | DTYPES_OF(DTYPE_INT64),
+};
+
+#define ONE_SLOT(dtypes) SLOTS({"t", dtypes})
+#define TWO_SLOTS(dtypes) SLOTS({"lhs", dtypes}, {"rhs", dtypes})
+
+/* Its choices are in the order of ScatterMode. */
+#define SCATTER_MODE_ATTR(key) CHOICE_ATTR(key, "sum", "prod", "max", "min", "set")
+
+/* An operand that the signature requires. */
+static inline Value *operand(const Node *node, int index)
+{
+    return node->in.items[index];
+}
+
+/* The shape that all the operands broadcast to. Bails if there is none. */
+Shape broadcast_of_operands(const Node *node);
+
+/* Bails, with both values and their shapes in front of the reason. */
+_Noreturn void refuse_shapes(const Value *x, const Value *y, const char *format, ...)
+    PRINTF_LIKE(3);
+_Noreturn void refuse_shape(const Value *x, const char *format, ...) PRINTF_LIKE(2);
+
+void require_rank(const Value *x, int rank);
+void require_min_rank(const Value *x, int rank);
+void require_same_shape(const Value *x, const Value *y);
+void require_broadcasts_to(const Value *x, const Shape *shape);
+
+/* An axis of `x`, by the name of the attribute that gives it. */
+int attr_axis(const Node *node, const char *name, const Value *x);
+
+/* The axes that a list names, which must be distinct. */
+AxisSet attr_axes(const Node *node, const char *name, int rank);
+
+/* An attribute that may be a number or a tensor, as a value of `dtype`. */
+Value *attr_value(Builder *b, const Node *node, const char *name, DType dtype);
+
+/* The type of the first operand. */
+void infer_like_operand(Builder *b, Node *node);
+
+/* The operands' broadcast, in the dtype of the last one. */
+void infer_broadcast(Builder *b, Node *node);
+
+/* The operands' broadcast, as bool. */
+void infer_predicate(Builder *b, Node *node);
+
+/* Adds a result with the dtype of the first operand. */
+void add_result_shaped(Builder *b, Node *node, Shape shape);
+
+/* Narrow floats are computed in float32 and rounded once: these are the way in and out. */
+Value *wide_operand(Builder *b, const Node *node, int index);
+Value *wide_result(Builder *b, const Node *node);
+void give_narrowed(Builder *b, const Node *node, Values *results, Value *wide);
+void set_gradient(Builder *b, const Node *node, Gradient *g, int index, Value *wide);
+
+/* dx = dy * slope, for the first operand. */
+void chain_slope(Builder *b, const Node *node, Gradient *g, Value *wide_slope);
+
+/* dx = dy, for every operand. */
+void gradient_unchanged(Builder *b, const Node *node, Gradient *g);
+
+/* Of an elementwise maximum or minimum: the operands that tie share dy evenly. */
+void gradient_of_maximum(Builder *b, const Node *node, Gradient *g);
+void gradient_of_minimum(Builder *b, const Node *node, Gradient *g);
+
+#endif
