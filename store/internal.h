@@ -1,0 +1,118 @@
+/* What the store's files share. */
+#ifndef GRAPHKILN_STORE_INTERNAL_H
+#define GRAPHKILN_STORE_INTERNAL_H
+
+#include <pthread.h>
+
+#include "store/db.h"
+
+enum {
+    ROW_BYTES = 4096 /* What even the smallest new row may take: a page. */
+};
+
+/* One all-or-nothing piece of a commit. It may be applied by another thread than its maker. */
+typedef struct Change {
+    void (*apply)(Db *db, struct Change *change);
+    const void *subject;
+    StoreBlobs blobs;
+    size_t bytes; /* Roughly what it adds, blobs aside. 0 if it may run on a full disk. */
+
+    Store *store;
+    int64_t *staged; /* NULL, or for each blob the row that was filled ahead of it, or 0. */
+    int64_t added[STORE_KIND_COUNT];
+    sqlite3_str *evicted; /* Ids, each with its NUL. */
+    bool past_cap;        /* Its STORE_FULL is the cap's doing, and not the disk's. */
+    StoreError error;
+    bool done;
+    struct Change *next;
+} Change;
+
+typedef struct Uses Uses;
+
+struct Store {
+    char *path;
+    int64_t max_bytes;
+    int lock_file;
+    void (*evicted)(void *context, const char *id);
+    void *eviction_context;
+
+    pthread_mutex_t lock; /* Guards the rest, and is never held across SQLite. */
+    StoreStats stats;
+
+    Change *queue;
+    Change **queue_end;
+    bool writing; /* The thread that set this has the writer, and the spare uses, to itself. */
+    pthread_cond_t writer_free;
+    Db *writer;
+
+    Db *idle_readers;
+    int reader_count;
+    pthread_cond_t reader_free;
+
+    Uses *uses;
+    Uses *spare_uses;
+};
+
+/* schema.c */
+
+/* Returns 0 for an empty file, and fails on a database that this release cannot use. */
+int64_t schema_version(Db *db);
+void schema_migrate(Db *db);
+
+/* reader.c */
+
+/* A connection that sees one snapshot until reader_release(). NULL on failure. */
+Db *reader_acquire(Store *store, StoreError *error);
+StoreStatus reader_release(Store *store, Db *db, StoreError *error);
+
+/* writer.c */
+
+StoreStatus change_begin(Store *store, Change *change, StoreError *error);
+StoreStatus change_finish(Store *store, Change *change, StoreError *error);
+StoreStatus change_commit(Store *store, Change *change, StoreError *error);
+
+/* The writing connection, outside any transaction. */
+Db *writer_acquire(Store *store);
+void writer_release(Store *store);
+
+int64_t bytes_in_use(Db *db);
+
+/* blob.c */
+
+/* Writes a change's new blobs ahead of it when they are large, a few chunks to a commit, so that
+ * other writers get their turns. Nothing can see them until blobs_attach(). */
+StoreStatus blobs_stage(Store *store, Change *change, StoreError *error);
+void blobs_unstage(Store *store, Change *change);
+
+/* Removes what a crash, or a full disk, left staged. Only while no change is under way. */
+void blobs_drop_staged(Db *db);
+
+/* Stores blob `index` of the change if it is new, and notes its owner. Returns its key. */
+int64_t blob_attach(Db *db, const Change *change, size_t index, StoreKind kind, int64_t owner);
+void blobs_attach(Db *db, const Change *change, StoreKind kind, int64_t owner);
+
+/* Reads a blob into `data`, unless that is NULL, and says whether it matches its digest. */
+bool blob_verify(Db *db, int64_t key, const uint8_t *digest, void *data, size_t size);
+
+/* Writes and removes a chunk, to learn whether there is room. */
+StoreStatus blobs_probe(Store *store, StoreError *error);
+
+/* artifact.c */
+
+/* Fails if there is no such artifact. */
+int64_t artifact_key(Db *db, const char *id);
+
+/* eviction.c */
+
+Uses *uses_create(void);
+int64_t use_time(void);
+bool uses_pending(Store *store);
+void uses_record(Db *db, Change *change);
+
+/* Evicts artifacts other than `spared` until the store fits its cap. False if it cannot. */
+bool evict_to_fit(Db *db, Change *change, int64_t spared);
+
+/* After the commit: counts and announces what the change evicted, if it succeeded. */
+void evictions_settle(Store *store, Change *change);
+
+#endif

@@ -1,0 +1,46 @@
+/* Listings. A cursor is the key of a page's first row, so a page costs the same wherever it is. */
+#include "store/internal.h"
+
+static const char *const queries[STORE_KIND_COUNT] = {
+    [STORE_ARTIFACTS] = "SELECT key, id, created_at, pinned, metadata_checksum, metadata"
+                        "  FROM artifacts JOIN artifact_contents ON artifact = key"
+                        "  WHERE key >= ? ORDER BY key",
+    [STORE_SESSIONS] = "SELECT key, id, created_at, revision FROM sessions"
+                       "  WHERE key >= ? ORDER BY key",
+    [STORE_INSTANCES] = "SELECT i.key, i.id, i.created_at, step, a.id"
+                        "  FROM instances AS i JOIN artifacts AS a ON a.key = artifact"
+                        "  WHERE i.key >= ? ORDER BY i.key",
+};
+
+static StoreItem read_item(Db *db, sqlite3_stmt *rows, StoreKind kind, StoreAllocator memory)
+{
+    StoreItem item = {.id = db_copy_text(db, memory, rows, 1),
+                      .created_at = sqlite3_column_int64(rows, 2)};
+    if (kind == STORE_ARTIFACTS) {
+        item.pinned = sqlite3_column_int(rows, 3);
+        item.metadata = db_copy(db, memory, db_checked_column(db, rows, 5));
+    } else if (kind == STORE_SESSIONS) {
+        item.revision = sqlite3_column_int64(rows, 3);
+    } else {
+        item.step = sqlite3_column_int64(rows, 3);
+        item.artifact = db_copy_text(db, memory, rows, 4);
+    }
+    return item;
+}
+
+StoreStatus store_list(Store *store, StoreKind kind, int64_t cursor, size_t limit,
+                       StoreAllocator memory, StorePage *page, StoreError *error)
+{
+    Db *db = reader_acquire(store, error);
+    if (!db)
+        return error->status;
+    *page = (StorePage){.items = db_allocate(db, memory, limit * sizeof(StoreItem))};
+    sqlite3_stmt *rows = db_query(db, queries[kind], VALUES(SQL_INTEGER(cursor)));
+    while (!page->next && db_next(db, rows)) {
+        if (page->count < limit)
+            page->items[page->count++] = read_item(db, rows, kind, memory);
+        else
+            page->next = sqlite3_column_int64(rows, 0);
+    }
+    return reader_release(store, db, error);
+}

@@ -1,0 +1,142 @@
+/* Sessions, each a journal that only grows. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "store/internal.h"
+
+struct StoreTicket {
+    Change change;
+};
+
+typedef struct SessionRow {
+    int64_t key;
+    int64_t revision;
+    int64_t entry_count;
+} SessionRow;
+
+static SessionRow require_session(Db *db, const char *id)
+{
+    sqlite3_stmt *rows = db_query(
+        db, "SELECT key, revision, entry_count FROM sessions WHERE id = ?", VALUES(SQL_TEXT(id)));
+    if (!db_next(db, rows)) {
+        db_fail(db, STORE_NOT_FOUND, "there is no session %.128s", id);
+        return (SessionRow){0};
+    }
+    SessionRow row = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1),
+                      sqlite3_column_int64(rows, 2)};
+    sqlite3_reset(rows);
+    return row;
+}
+
+static void add_entry(Db *db, Change *change, int64_t session, StoreEntry entry)
+{
+    const SqlValue *values =
+        VALUES(SQL_INTEGER(session), SQL_INTEGER(entry.revision), SQL_CHECKED(entry.change));
+    db_run(db, "INSERT INTO journal VALUES (?, ?, ?, ?)", values);
+    db_run(db, "UPDATE sessions SET revision = ?2, entry_count = entry_count + 1 WHERE key = ?1",
+           values);
+    blobs_attach(db, change, STORE_SESSIONS, session);
+    evict_to_fit(db, change, 0);
+}
+
+typedef struct Creation {
+    const char *id;
+    const StoreEntry *first;
+} Creation;
+
+static void create(Db *db, Change *change)
+{
+    const Creation *creation = change->subject;
+    if (!db_run(db, "INSERT OR IGNORE INTO sessions VALUES (NULL, ?, unixepoch(), 0, 0)",
+                VALUES(SQL_TEXT(creation->id))))
+        db_fail(db, STORE_CONFLICT, "there is already a session %.128s", creation->id);
+    change->added[STORE_SESSIONS]++;
+    if (creation->first)
+        add_entry(db, change, sqlite3_last_insert_rowid(db->handle), *creation->first);
+}
+
+StoreStatus store_create_session(Store *store, const char *id, const StoreEntry *first,
+                                 StoreBlobs blobs, StoreError *error)
+{
+    Creation creation = {id, first};
+    size_t bytes = ROW_BYTES + (first ? first->change.size : 0);
+    Change change = {.apply = create, .subject = &creation, .blobs = blobs, .bytes = bytes};
+    return change_commit(store, &change, error);
+}
+
+static void append_entry(Db *db, Change *change)
+{
+    const StoreAppend *append = change->subject;
+    SessionRow session = require_session(db, append->session);
+    if (session.revision != append->previous_revision) {
+        db_fail(db, STORE_CONFLICT, "session %s is stored at revision %" PRId64 ", not %" PRId64,
+                append->session, session.revision, append->previous_revision);
+    }
+    add_entry(db, change, session.key, append->entry);
+}
+
+StoreStatus store_begin_append(Store *store, const StoreAppend *append, StoreTicket **ticket,
+                               StoreError *error)
+{
+    *ticket = malloc(sizeof **ticket);
+    if (!*ticket)
+        return store_fail(error, STORE_OUT_OF_MEMORY, "no memory to store the change");
+    (*ticket)->change = (Change){.apply = append_entry,
+                                 .subject = append,
+                                 .blobs = append->blobs,
+                                 .bytes = ROW_BYTES + append->entry.change.size};
+    if (change_begin(store, &(*ticket)->change, error) == STORE_OK)
+        return STORE_OK;
+    free(*ticket);
+    *ticket = NULL;
+    return error->status;
+}
+
+StoreStatus store_finish_append(Store *store, StoreTicket *ticket, StoreError *error)
+{
+    StoreStatus status = change_finish(store, &ticket->change, error);
+    free(ticket);
+    return status;
+}
+
+static void read_entries(Db *db, const char *id, StoreAllocator memory, StoreJournal *journal)
+{
+    SessionRow session = require_session(db, id);
+    size_t expected = (size_t)session.entry_count;
+    *journal = (StoreJournal){.entries = db_allocate(db, memory, expected * sizeof(StoreEntry))};
+    sqlite3_stmt *rows = db_query(
+        db, "SELECT revision, checksum, change FROM journal WHERE session = ? ORDER BY revision",
+        VALUES(SQL_INTEGER(session.key)));
+    while (journal->count < expected && db_next(db, rows)) {
+        StoreBytes change = db_copy(db, memory, db_checked_column(db, rows, 2));
+        if (!change.data)
+            break;
+        journal->entries[journal->count++] = (StoreEntry){sqlite3_column_int64(rows, 0), change};
+    }
+    if (journal->count < expected) {
+        db_fail(db, STORE_DAMAGED, "the journal of session %s is damaged at entry %zu of %zu", id,
+                journal->count + 1, expected);
+    }
+}
+
+StoreStatus store_read_journal(Store *store, const char *id, StoreAllocator memory,
+                               StoreJournal *journal, StoreError *error)
+{
+    Db *db = reader_acquire(store, error);
+    if (!db)
+        return error->status;
+    read_entries(db, id, memory, journal);
+    return reader_release(store, db, error);
+}
+
+static void delete_session(Db *db, Change *change)
+{
+    int64_t key = require_session(db, change->subject).key;
+    change->added[STORE_SESSIONS] -=
+        db_run(db, "DELETE FROM sessions WHERE key = ?", VALUES(SQL_INTEGER(key)));
+}
+
+StoreStatus store_delete_session(Store *store, const char *id, StoreError *error)
+{
+    return change_commit(store, &(Change){.apply = delete_session, .subject = id}, error);
+}

@@ -1,0 +1,174 @@
+/* Opening, closing and looking after the store. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "store/internal.h"
+
+enum {
+    PRIVATE_FILE = S_IRUSR | S_IWUSR,
+    FREE_PAGES_KEPT = 256,
+    VACUUM_ROUNDS = 16
+};
+
+/* Debian's SQLite overwrites freed pages by default, which would double the cost of a save. */
+static const char WRITER_SETTINGS[] = "PRAGMA synchronous = FULL;"
+                                      "PRAGMA foreign_keys = ON;"
+                                      "PRAGMA secure_delete = OFF;"
+                                      "PRAGMA cache_size = -8192;"
+                                      "PRAGMA journal_size_limit = 8388608";
+
+/* The lock is on the database file itself, so that no other name for the file gets around it.
+ * flock() is independent of the POSIX locks that SQLite uses. */
+static StoreStatus lock_database(Store *store, const char *path, StoreError *error)
+{
+    store->lock_file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
+    if (store->lock_file < 0)
+        return store_fail_system(error, "open", path);
+    if (flock(store->lock_file, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK)
+            return store_fail_system(error, "lock", path);
+        return store_fail(error, STORE_CONFLICT, "%s is in use by another daemon", path);
+    }
+    struct stat file;
+    if (fstat(store->lock_file, &file) != 0 || !S_ISREG(file.st_mode))
+        return store_fail(error, STORE_FAILED, "%s is not a regular file", path);
+    /* SQLite gives its other files the same mode. */
+    if (file.st_size == 0)
+        fchmod(store->lock_file, PRIVATE_FILE);
+
+    /* An absolute path also keeps SQLite from reading a name like ":memory:" its own way. */
+    store->path = realpath(path, NULL);
+    return store->path ? STORE_OK : store_fail_system(error, "resolve", path);
+}
+
+static StoreStatus open_writer(Store *store, StoreError *error)
+{
+    Db *db = store->writer = db_open(store->path, SQLITE_OPEN_READWRITE, error);
+    if (!db)
+        return error->status;
+    db_script(db, WRITER_SETTINGS);
+    schema_migrate(db);
+    int64_t *counts = store->stats.counts;
+    counts[STORE_ARTIFACTS] = db_integer(db, "SELECT count(*) FROM artifacts", NULL);
+    counts[STORE_SESSIONS] = db_integer(db, "SELECT count(*) FROM sessions", NULL);
+    counts[STORE_INSTANCES] = db_integer(db, "SELECT count(*) FROM instances", NULL);
+    store->stats.bytes = bytes_in_use(db);
+    StoreError cause;
+    if (db_finish(db, &cause) != STORE_OK)
+        return store_fail(error, cause.status, "%s: %s", store->path, cause.detail);
+    return STORE_OK;
+}
+
+static void tidy_up(Db *db, Change *change)
+{
+    blobs_drop_staged(db);
+    evict_to_fit(db, change, 0);
+}
+
+static StoreStatus start(Store *store, const char *path, StoreError *error)
+{
+    store->uses = uses_create();
+    store->spare_uses = uses_create();
+    if (!store->uses || !store->spare_uses)
+        return store_fail(error, STORE_OUT_OF_MEMORY, "no memory to open the store");
+    if (lock_database(store, path, error) != STORE_OK || open_writer(store, error) != STORE_OK)
+        return error->status;
+    /* On a full disk this waits for the next start, and the store still serves reads. */
+    StoreError ignored;
+    change_commit(store, &(Change){.apply = tidy_up}, &ignored);
+    return STORE_OK;
+}
+
+StoreStatus store_open(StoreConfig config, Store **opened, StoreError *error)
+{
+    Store *store = *opened = malloc(sizeof *store);
+    if (!store)
+        return store_fail(error, STORE_OUT_OF_MEMORY, "no memory to open the store");
+    *store = (Store){.max_bytes = config.max_bytes,
+                     .lock_file = -1,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .queue_end = &store->queue,
+                     .writer_free = PTHREAD_COND_INITIALIZER,
+                     .reader_free = PTHREAD_COND_INITIALIZER};
+    if (start(store, config.path, error) == STORE_OK)
+        return STORE_OK;
+    store_close(store);
+    *opened = NULL;
+    return error->status;
+}
+
+static void record_pending_uses(Store *store)
+{
+    StoreError ignored;
+    if (uses_pending(store))
+        change_commit(store, &(Change){.apply = uses_record}, &ignored);
+}
+
+void store_close(Store *store)
+{
+    if (!store)
+        return;
+    if (store->writer)
+        record_pending_uses(store);
+    while (store->idle_readers) {
+        Db *reader = store->idle_readers;
+        store->idle_readers = reader->next_idle;
+        db_close(reader);
+    }
+    /* The last connection to close folds the log into the database, which a reader cannot do. */
+    db_close(store->writer);
+    if (store->lock_file >= 0)
+        close(store->lock_file);
+    free(store->uses);
+    free(store->spare_uses);
+    free(store->path);
+    free(store);
+}
+
+StoreStats store_stats(Store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    StoreStats stats = store->stats;
+    pthread_mutex_unlock(&store->lock);
+    return stats;
+}
+
+/* Gives some free pages back and empties the log. Returns whether more are to be given back. */
+static bool compact_some(Store *store)
+{
+    Db *db = writer_acquire(store);
+    bool shrinking = db_integer(db, "PRAGMA freelist_count", NULL) > FREE_PAGES_KEPT;
+    if (shrinking)
+        db_script(db, "PRAGMA incremental_vacuum(1024)");
+    db_run(db, "PRAGMA wal_checkpoint(PASSIVE)", NULL);
+    StoreError ignored;
+    shrinking &= db_finish(db, &ignored) == STORE_OK;
+
+    int64_t bytes = bytes_in_use(db);
+    if (db_finish(db, &ignored) == STORE_OK) {
+        pthread_mutex_lock(&store->lock);
+        store->stats.bytes = bytes;
+        pthread_mutex_unlock(&store->lock);
+    }
+    writer_release(store);
+    return shrinking;
+}
+
+void store_maintain(Store *store)
+{
+    for (int round = 0; round < VACUUM_ROUNDS && compact_some(store); round++)
+        continue;
+    StoreError ignored;
+    if (store_stats(store).disk_full) {
+        if (blobs_probe(store, &ignored) != STORE_OK)
+            return;
+        pthread_mutex_lock(&store->lock);
+        store->stats.disk_full = false;
+        pthread_mutex_unlock(&store->lock);
+    }
+    record_pending_uses(store);
+}
