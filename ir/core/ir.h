@@ -9,6 +9,7 @@
 #include "ir/core/map.h"
 
 typedef struct Ir Ir;
+typedef VEC(const Graph *) Graphs;
 
 /* What lies between two block markers. The names made there are not visible after it. */
 typedef struct Scope {
@@ -27,8 +28,8 @@ typedef struct Symbol {
     Graph *graph;
     const Scope *scope; /* NULL outside every block. */
     const Use *last_use;
-    int producer; /* An index into the graph's ops, or -1. */
-    bool is_output;
+    int producer;   /* An index into the graph's ops, or -1. */
+    bool is_output; /* Of the main graph. */
 } Symbol;
 
 typedef struct OpHook {
@@ -45,7 +46,7 @@ typedef struct Forgotten {
 
 /* The part of a Graph that an undo puts back as it was. */
 typedef struct GraphState {
-    uint64_t version;    /* No other state of any graph in the Ir has had it. */
+    uint64_t version;    /* No other contents of any graph in the Ir have had it. */
     const Scope *scope;  /* The innermost open block. */
     int nesting;         /* How deep its blocks and calls go. */
     bool is_frozen;      /* Something calls it. */
@@ -64,18 +65,21 @@ struct Graph {
     Values outputs;   /* Each stands for what its name holds after the last op. */
     Values tensors;   /* All that have a name, oldest first. */
     Map names;        /* From a tensor's name to its Value. */
+    Graphs calls;     /* The callee of each call. */
     GraphState state;
 
     VEC(Forgotten) forgotten;
     VEC(OpHook) hooks;
-    Arena tables; /* Holds the lists and the map, which outlive an undo. */
+    int ops_announced; /* To the hooks. */
+    uint64_t saved_in; /* The epoch in which it last went on the trail. */
+    Arena tables;      /* Holds the lists and the map, which outlive an undo. */
 };
 
 /* A graph as it was before a change. */
 typedef struct GraphMark {
     Graph *graph;
     GraphState state;
-    int inputs, variables, op_state, constants, ops, outputs, tensors, forgotten;
+    int inputs, variables, op_state, constants, ops, outputs, tensors, calls, forgotten;
 } GraphMark;
 
 typedef struct GraphCache {
@@ -103,8 +107,8 @@ struct Ir {
     Module module;
 
     VEC(GraphMark) trail;
-    uint64_t clock;
-    uint64_t marked_at;
+    uint64_t clock; /* The source of versions. */
+    uint64_t epoch; /* Rises with each mark and each undo. */
     bool is_changing;
     int last_handle;
     Arena arena;  /* Nodes, values and names. An undo rewinds it. */
@@ -156,6 +160,12 @@ const Data *ir_keep_data(Ir *ir, const void *bytes, size_t size);
 /* Large data that only a store has. */
 const Data *ir_refer_to_data(Ir *ir, const Digest *digest, size_t size);
 
+/* Bails past the limits on a declared tensor's rank and size. */
+void limit_tensor(const Type *type);
+
+/* Bails unless `name` is valid, and the graph has no such tensor. */
+void graph_require_free_name(const Graph *graph, const char *name);
+
 /* Adds an input, a variable or a constant. The declaration is copied, and may be NULL. */
 Value *graph_declare(Graph *graph, ValueKind kind, const char *name, const Type *type,
                      const Declaration *declaration);
@@ -169,7 +179,8 @@ typedef struct Naming {
 } Naming;
 
 /* Checks a node from node_new(), names its results and appends it. Set `is_twin` first. Graphs
- * that its attributes name are frozen. An error starts with the op's name. */
+ * that its attributes name are frozen. An error starts with the op's name, and one about a
+ * result's name points to "/outputs/<index>". */
 void graph_add_op(Graph *graph, Node *node, Naming naming);
 
 /* Gives an attribute as a tensor, which joins the node's inputs. */
@@ -177,6 +188,9 @@ void node_set_tensor_attr(Builder *b, Node *node, const char *name, Value *tenso
 
 /* The main graph lists a tensor once, however often it is added. */
 void graph_add_output(Graph *graph, Value *tensor);
+
+/* `scope/name`, or a copy of `name` if the scope is NULL or empty. */
+const char *scoped_name(Arena *arena, const char *scope, const char *name);
 
 /* `hint`, or if a tensor has that name, `hint__t<N>`. It lasts until an undo. */
 const char *graph_unique_name(Graph *graph, const char *hint);
@@ -219,7 +233,6 @@ Values graph_variables(Arena *arena, const Graph *graph);
 Ints tensor_consumers(Arena *arena, const Value *tensor);
 
 /* Direct callees, each once, in order of first call. */
-typedef VEC(const Graph *) Graphs;
 Graphs graph_called_graphs(Arena *arena, const Graph *graph);
 
 /* How many replica groups a variable's data holds a tensor for. */
@@ -228,6 +241,9 @@ int64_t variable_data_groups(const Value *variable);
 /* Bails unless the Ir can be compiled with `options`: STATUS_CONFLICT for an open block, and
  * STATUS_INVALID for a replica grouping or grouped data that does not fit them. */
 void ir_require_complete(const Ir *ir, const Options *options);
+
+/* The part of that check which concerns one variable. */
+void variable_require_fit(const Value *variable, int replicas);
 
 /* Frees the bytes of all large data, once a store has them. */
 void ir_drop_data(Ir *ir);

@@ -22,14 +22,25 @@ Data data_describe(const void *bytes, size_t size)
     return data;
 }
 
-Grouping grouping_resolve(Grouping grouping, int replicas)
+static Grouping with_defaults(Grouping grouping, int replicas)
 {
     int stride = grouping.stride ? grouping.stride : 1;
-    int size = grouping.size ? grouping.size : replicas / stride;
-    if (stride < 1 || size < 1 || replicas % ((int64_t)stride * size) != 0)
+    return (Grouping){stride, grouping.size ? grouping.size : replicas / stride};
+}
+
+bool grouping_fits(Grouping grouping, int replicas)
+{
+    Grouping full = with_defaults(grouping, replicas);
+    return full.stride >= 1 && full.size >= 1 && replicas % ((int64_t)full.stride * full.size) == 0;
+}
+
+Grouping grouping_resolve(Grouping grouping, int replicas)
+{
+    Grouping full = with_defaults(grouping, replicas);
+    if (!grouping_fits(grouping, replicas))
         bail(STATUS_INVALID, "stride %d times group_size %d must divide replication_factor %d",
-             stride, size, replicas);
-    return (Grouping){size == 1 ? 1 : stride, size};
+             full.stride, full.size, replicas);
+    return (Grouping){full.size == 1 ? 1 : full.stride, full.size};
 }
 
 int grouping_group_of(Grouping grouping, int replica)

@@ -58,7 +58,10 @@ typedef struct Grouping {
     int size;
 } Grouping;
 
-/* Fills in the defaults. Bails unless stride * size divides `replicas`. */
+/* Whether stride * size divides `replicas`. */
+bool grouping_fits(Grouping grouping, int replicas);
+
+/* Fills in the defaults. Bails unless it fits. */
 Grouping grouping_resolve(Grouping grouping, int replicas);
 
 /* These take a resolved grouping. */

@@ -1,0 +1,221 @@
+/* How an op joins a Graph: its hook runs, it is checked, and its results are named. */
+#include "ir/core/ir_private.h"
+
+typedef struct Addition {
+    Graph *graph;
+    Node *node;
+    Naming naming;
+    int naming_result; /* The one being named, for the error's pointer; or -1. */
+} Addition;
+
+void node_set_tensor_attr(Builder *b, Node *node, const char *name, Value *tensor)
+{
+    node->attrs[op_attr_index(node->op, name)] = (Attr){ATTR_OPERAND, .integer = node->in.count};
+    PUSH(b->arena, &node->in, tensor);
+}
+
+void node_add_operand(Builder *b, Node *node, Value *operand)
+{
+    int place = node->operand_count++;
+    PUSH(b->arena, &node->in, operand);
+    for (int i = node->in.count - 1; i > place; i--)
+        node->in.items[i] = node->in.items[i - 1];
+    node->in.items[place] = operand;
+
+    int attr_count = op_attr_count(node->op);
+    for (int i = 0; i < attr_count; i++) {
+        if (node->attrs[i].kind == ATTR_OPERAND)
+            node->attrs[i].integer++;
+    }
+    for (int i = 0; i < node->writes.count; i++)
+        node->writes.items[i] += node->writes.items[i] >= place;
+}
+
+/* A large literal's data is stored and dropped like a named tensor's. */
+static void list_literal_data(Ir *ir, const Value *literal)
+{
+    if (literal->declaration && literal->declaration->data->size > SMALL_DATA_BYTES)
+        PUSH(&ir->tables, &ir->large_data, (Data *)literal->declaration->data);
+}
+
+static void admit_inputs(Graph *graph, const Node *node)
+{
+    FOR_EACH (input, node->in) {
+        if (!input || graph_contains(graph, input))
+            continue;
+        if (input->symbol || input->kind != VALUE_CONSTANT)
+            bail(STATUS_NOT_IN_GRAPH, "%s is not a tensor of graph \"%s\"", value_label(input),
+                 graph->name);
+        list_literal_data(graph->ir, input);
+    }
+}
+
+/* A callee is frozen, so a graph can only come to call itself directly. */
+static void admit_callee(Graph *graph, const Graph *named)
+{
+    Ir *ir = graph->ir;
+    if (named->ir != ir)
+        bail(STATUS_NOT_IN_GRAPH, "graph \"%s\" belongs to another IR", named->name);
+    Graph *callee = ir->graphs.items[named->index];
+    if (callee == ir->main)
+        bail(STATUS_INVALID, "the main graph cannot be called");
+    if (callee == graph)
+        bail(STATUS_INVALID, "graph \"%s\" cannot call itself", graph->name);
+    if (graph_block_opener(callee))
+        bail(STATUS_CONFLICT, "graph \"%s\" has a block that is still open", callee->name);
+
+    int block_depth = graph->state.scope ? graph->state.scope->depth : 0;
+    graph_reach_depth(graph, block_depth + 1 + callee->state.nesting);
+    PUSH(&graph->tables, &graph->calls, callee);
+    if (!callee->state.is_frozen) {
+        graph_save(callee);
+        callee->state.is_frozen = true;
+    }
+}
+
+static void admit_attrs(Graph *graph, const Node *node)
+{
+    int count = op_attr_count(node->op);
+    for (int i = 0; i < count; i++) {
+        if (node->attrs[i].kind == ATTR_GRAPH)
+            admit_callee(graph, node->attrs[i].graph);
+        else if (node->attrs[i].kind == ATTR_TENSOR)
+            list_literal_data(graph->ir, node->attrs[i].constant);
+    }
+}
+
+/* A decomposition can be a hundred times its op's size, so only the results are kept. */
+static void infer_by_trial(Builder *b, Ir *ir, Node *node)
+{
+    Module module = ir->module;
+    module.arena = &ir->trial;
+    Builder trial = builder_for(&module, NULL);
+    Node copy = *node;
+    node_infer(&trial, &copy);
+
+    ir->module.node_count = module.node_count;
+    FOR_EACH (found, copy.out) {
+        Value *result = node_add_result(b, node, &found->type);
+        if (found->known)
+            result->known = arena_copy(b->arena, found->known, (size_t)type_bytes(&found->type));
+    }
+    arena_free(&ir->trial);
+}
+
+static void note_write(Graph *graph, Value *target)
+{
+    if (target->kind == VALUE_CONSTANT)
+        bail(STATUS_INVALID, "%s is a constant, and cannot be written", value_label(target));
+    if (!target->known)
+        return;
+    PUSH(&graph->tables, &graph->forgotten, (Forgotten){target, target->known});
+    target->known = NULL;
+}
+
+static void note_twin_write(Graph *graph, const Node *node)
+{
+    Value *target = node->in.items[0];
+    const Type *result = &node_result(node)->type;
+    note_write(graph, target);
+    if (!type_equal(&target->type, result))
+        bail(dtype_of(target) == result->dtype ? STATUS_SHAPE_MISMATCH : STATUS_DTYPE_MISMATCH,
+             "the result is %s, and cannot be written to %s, which is %s", type_text(result).text,
+             target->name, type_text(&target->type).text);
+}
+
+static const char *name_hint(Arena *arena, const Node *node, const Naming *naming)
+{
+    if (naming->hint)
+        return naming->hint;
+    if (!(node->op->flags & OP_NAMED_BY_DTYPE))
+        return "t";
+    const char *input = node->in.items[0]->name;
+    return arena_format(arena, "%s_%s", input ? input : "t",
+                        dtype_name(dtype_of(node_result(node))));
+}
+
+static const char *result_name(const Addition *addition, int index)
+{
+    Arena *arena = &addition->graph->ir->arena;
+    const Naming *naming = &addition->naming;
+    const char *given = naming->output_count ? naming->outputs[index] : NULL;
+    const char *base = given ? given : name_hint(arena, addition->node, naming);
+    const char *name = scoped_name(arena, naming->scope, base);
+    return given ? name : graph_unique_name(addition->graph, name);
+}
+
+static void name_results(Addition *addition)
+{
+    Node *node = addition->node;
+    int named = addition->naming.output_count;
+    if (named && named != node->out.count)
+        bail(STATUS_BAD_SIGNATURE, "got %d names in outputs, but has %d %s", named, node->out.count,
+             node->out.count == 1 ? "result" : "results");
+    node->wanted_results = node->out.count;
+    FOR_EACH (result, node->out)
+        limit_enforce(rank_of(result), graph_limits.rank, "axes", "--max-rank");
+    for (int i = 0; i < node->out.count; i++) {
+        addition->naming_result = named ? i : -1;
+        graph_bind(addition->graph, node->out.items[i], result_name(addition, i));
+    }
+    addition->naming_result = -1;
+}
+
+static void append(Graph *graph, Node *node)
+{
+    Ir *ir = graph->ir;
+    int index = graph->ops.count;
+    PUSH(&graph->tables, &graph->ops, node);
+    ir->op_count++;
+    ir->collective_count += (node->op->flags & OP_COLLECTIVE) != 0;
+
+    FOR_EACH (input, node->in) {
+        Symbol *symbol = input ? input->symbol : NULL;
+        if (!symbol || (symbol->last_use && symbol->last_use->op == index))
+            continue;
+        Use *use = NEW(&ir->arena, Use);
+        *use = (Use){index, symbol->last_use};
+        symbol->last_use = use;
+    }
+}
+
+static void add_op(void *context)
+{
+    Addition *addition = context;
+    Graph *graph = addition->graph;
+    Node *node = addition->node;
+    Builder b = ir_builder(graph->ir);
+
+    graph_begin_change(graph);
+    limit_enforce(graph->ir->op_count + 1, graph_limits.source_ops, "ops", "--max-ops");
+    admit_inputs(graph, node);
+    admit_attrs(graph, node);
+    node->wanted_results = addition->naming.output_count;
+    if (node->op->attach) {
+        node_check_signature(node);
+        node->op->attach(&b, graph, node);
+    }
+    if (node->op->infer)
+        node_infer(&b, node);
+    else
+        infer_by_trial(&b, graph->ir, node);
+
+    FOR_EACH (place, node->writes)
+        note_write(graph, node->in.items[place]);
+    if (node->is_twin)
+        note_twin_write(graph, node);
+    name_results(addition);
+    append(graph, node);
+}
+
+void graph_add_op(Graph *graph, Node *node, Naming naming)
+{
+    Addition addition = {graph, node, naming, -1};
+    Error *error = attempt_error();
+    if (attempt(add_op, &addition, error) == STATUS_OK)
+        return;
+    error_prefix(error, "%s%s", node->op->name, node->is_twin ? "_" : "");
+    if (addition.naming_result >= 0)
+        error_at(error, "/outputs/%d", addition.naming_result);
+    bail_again();
+}

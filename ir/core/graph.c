@@ -1,0 +1,154 @@
+/* A Graph's declarations, outputs and blocks, and what can be asked of it. */
+#include "ir/core/ir_private.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+void limit_tensor(const Type *type)
+{
+    limit_enforce(type->shape.rank, graph_limits.rank, "axes", "--max-rank");
+    double bytes = dtype_size(type->dtype);
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        bytes *= (double)type->shape.dims[axis];
+    if (bytes > (double)graph_limits.tensor_bytes) {
+        const char *flag = "--max-tensor-bytes";
+        fail(attempt_error(), STATUS_TOO_LARGE, "%s is past the limit of %" PRId64 " bytes (%s)",
+             type_text(type).text, graph_limits.tensor_bytes, flag);
+        error_add_text(attempt_error(), "flag", flag);
+        bail_again();
+    }
+    type_require_valid(type);
+}
+
+static Values *list_of(Graph *graph, ValueKind kind)
+{
+    assert(kind != VALUE_RESULT);
+    if (kind == VALUE_INPUT)
+        return &graph->inputs;
+    return kind == VALUE_VARIABLE ? &graph->variables : &graph->constants;
+}
+
+static void check_declaration(const Graph *graph, const Value *tensor, const char *name)
+{
+    bool is_main = graph == graph->ir->main;
+    if (tensor->kind == VALUE_VARIABLE && !is_main)
+        bail(STATUS_INVALID,
+             "variables live in the main graph: pass \"%s\" to \"%s\" as an input, by_ref if it "
+             "is written there",
+             name, graph->name);
+    if (tensor->declaration->by_ref && is_main)
+        bail(STATUS_INVALID, "only a subgraph's input can be by_ref: make \"%s\" a variable", name);
+}
+
+static Value *declare(Graph *graph, Values *list, ValueKind kind, const char *name,
+                      const Type *type, const Declaration *declaration)
+{
+    graph_begin_change(graph);
+    limit_tensor(type);
+    Builder b = ir_builder(graph->ir);
+    Value *tensor = value_new(&b, kind, type);
+    tensor->declaration = declaration ? arena_copy(b.arena, declaration, sizeof *declaration)
+                                      : NEW(b.arena, Declaration);
+    check_declaration(graph, tensor, name);
+    if (kind == VALUE_CONSTANT && tensor->declaration->data->size <= SMALL_DATA_BYTES)
+        tensor->known = tensor->declaration->data->bytes;
+    graph_bind(graph, tensor, arena_text(b.arena, name));
+    PUSH(&graph->tables, list, tensor);
+    return tensor;
+}
+
+Value *graph_declare(Graph *graph, ValueKind kind, const char *name, const Type *type,
+                     const Declaration *declaration)
+{
+    return declare(graph, list_of(graph, kind), kind, name, type, declaration);
+}
+
+Value *graph_declare_state(Graph *graph, const char *name, const Type *type,
+                           const Declaration *declaration)
+{
+    Value *existing = graph_find(graph, name);
+    if (!existing)
+        return declare(graph, &graph->op_state, VALUE_VARIABLE, name, type, declaration);
+    if (existing->kind != VALUE_VARIABLE || !type_equal(&existing->type, type))
+        bail(STATUS_DUPLICATE_NAME, "its state needs \"%s\" to be a %s variable, or not to exist",
+             name, type_text(type).text);
+    return existing;
+}
+
+void graph_add_output(Graph *graph, Value *tensor)
+{
+    if (!graph_contains(graph, tensor))
+        bail(STATUS_NOT_IN_GRAPH, "%s is not a tensor of graph \"%s\"", value_label(tensor),
+             graph->name);
+    if (tensor->symbol->scope)
+        bail(STATUS_INVALID, "\"%s\" was made inside a block, and so cannot be an output",
+             tensor->name);
+    bool is_main = graph == graph->ir->main;
+    if (is_main && tensor->symbol->is_output)
+        return;
+    graph_begin_change(graph);
+    PUSH(&graph->tables, &graph->outputs, tensor);
+    tensor->symbol->is_output = is_main;
+}
+
+void graph_open_block(Graph *graph, const Node *opener)
+{
+    const Scope *outer = graph->state.scope;
+    Scope *scope = NEW(&graph->ir->arena, Scope);
+    *scope = (Scope){opener, outer, outer ? outer->depth + 1 : 1};
+    graph_reach_depth(graph, scope->depth);
+    graph->state.scope = scope;
+}
+
+void graph_close_block(Graph *graph)
+{
+    if (!graph->state.scope)
+        bail(STATUS_INVALID, "no block is open");
+    graph->state.scope = graph->state.scope->outer;
+}
+
+const Node *graph_block_opener(const Graph *graph)
+{
+    return graph->state.scope ? graph->state.scope->opener : NULL;
+}
+
+void graph_reach_depth(Graph *graph, int depth)
+{
+    limit_enforce(depth, graph_limits.nesting, "levels of calls and blocks", "--max-nesting");
+    if (depth > graph->state.nesting)
+        graph->state.nesting = depth;
+}
+
+Values graph_variables(Arena *arena, const Graph *graph)
+{
+    Values variables = {0};
+    FOR_EACH (variable, graph->variables)
+        PUSH(arena, &variables, variable);
+    FOR_EACH (variable, graph->op_state)
+        PUSH(arena, &variables, variable);
+    return variables;
+}
+
+Ints tensor_consumers(Arena *arena, const Value *tensor)
+{
+    int count = 0;
+    for (const Use *use = tensor->symbol->last_use; use; use = use->earlier)
+        count++;
+    Ints consumers = {NEW_ARRAY(arena, int, count), count, count};
+    for (const Use *use = tensor->symbol->last_use; use; use = use->earlier)
+        consumers.items[--count] = use->op;
+    return consumers;
+}
+
+Graphs graph_called_graphs(Arena *arena, const Graph *graph)
+{
+    Graphs callees = {0};
+    Map seen = {0};
+    FOR_EACH (callee, graph->calls) {
+        if (map_get_text(&seen, callee->name))
+            continue;
+        map_put_text(arena, &seen, callee->name, &seen);
+        PUSH(arena, &callees, callee);
+    }
+    return callees;
+}

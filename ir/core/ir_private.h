@@ -1,0 +1,25 @@
+/* What the files that implement ir.h share. */
+#ifndef GRAPHKILN_IR_CORE_IR_PRIVATE_H
+#define GRAPHKILN_IR_CORE_IR_PRIVATE_H
+
+#include "ir/core/ir.h"
+
+/* Puts the graph on the trail, so that an undo restores its lists and its state. */
+void graph_save(Graph *graph);
+
+/* Comes before any change to a graph's contents. Bails if it is frozen. */
+void graph_begin_change(Graph *graph);
+
+/* Notes that blocks and calls now nest this deep. Bails past the limit. */
+void graph_reach_depth(Graph *graph, int depth);
+
+/* Hands the ops that are new since the last call to the graph's hooks. */
+void graph_announce_ops(Graph *graph);
+
+void name_require_valid(const char *name);
+
+/* Enters a value under `name`, which must be in the Ir's arena. A result gets the open block and
+ * the next op as its place. Bails if the name is taken. */
+void graph_bind(Graph *graph, Value *value, const char *name);
+
+#endif

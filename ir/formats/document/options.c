@@ -1,0 +1,97 @@
+/* A document's "options", both ways. */
+#include "ir/formats/document/parts.h"
+#include "ir/formats/document/reader.h"
+#include "ir/formats/tensor_json.h"
+
+enum {
+    SEED,
+    REPLICATION_FACTOR,
+    MEMORY_BUDGET,
+    OPTIMIZE,
+    DISABLE_PASSES,
+    INFERENCE
+};
+
+static const char *const keys[] = {"seed",     "replication_factor", "memory_budget_bytes",
+                                   "optimize", "disable_passes",     "inference",
+                                   NULL};
+
+static uint32_t read_passes(Reader *r, const json_t *list)
+{
+    const char *names[OPTIONAL_PASS_COUNT + 1] = {0};
+    for (int pass = 0; pass < OPTIONAL_PASS_COUNT; pass++)
+        names[pass] = optional_pass_names[pass];
+    uint32_t passes = 0;
+    for (int i = 0; i < read_length(r, list); i++) {
+        enter_index(r, i);
+        passes |= 1U << read_choice(r, json_array_get(list, (size_t)i), names);
+        leave(r);
+    }
+    return passes;
+}
+
+void read_options(Reader *r, const json_t *object, Options *options)
+{
+    Fields fields = read_fields(r, object, keys);
+    if (optional_field(r, &fields, SEED))
+        read_element(r, fields.values[SEED], DTYPE_UINT64, &options->seed,
+                     "an integer from 0 to 2^64 - 1");
+    if (optional_field(r, &fields, REPLICATION_FACTOR)) {
+        int64_t replicas = read_int_from(r, fields.values[REPLICATION_FACTOR], 1);
+        limit_enforce(replicas, graph_limits.replicas, "replicas", "--max-replicas");
+        options->replication_factor = (int)replicas;
+    }
+    if (optional_field(r, &fields, MEMORY_BUDGET))
+        options->memory_budget_bytes = read_int_from(r, fields.values[MEMORY_BUDGET], 1);
+    else if (json_object_get(object, keys[MEMORY_BUDGET]))
+        options->memory_budget_bytes = 0; /* Here null is a value: no budget. */
+    if (optional_field(r, &fields, OPTIMIZE))
+        options->optimize = read_bool(r, fields.values[OPTIMIZE]);
+    if (optional_field(r, &fields, DISABLE_PASSES))
+        options->disabled_passes = read_passes(r, fields.values[DISABLE_PASSES]);
+    if (optional_field(r, &fields, INFERENCE))
+        options->inference = read_bool(r, fields.values[INFERENCE]);
+    leave_fields(r, &fields);
+}
+
+static void put_passes(Writer *writer, uint32_t passes)
+{
+    put_open(writer, '[');
+    for (int pass = 0; pass < OPTIONAL_PASS_COUNT; pass++) {
+        if (passes & (1U << pass))
+            put_string(writer, optional_pass_names[pass]);
+    }
+    put_close(writer, ']');
+}
+
+bool options_equal(const Options *a, const Options *b)
+{
+    return a->seed == b->seed && a->replication_factor == b->replication_factor &&
+           a->memory_budget_bytes == b->memory_budget_bytes && a->optimize == b->optimize &&
+           a->disabled_passes == b->disabled_passes && a->inference == b->inference;
+}
+
+void put_options(Writer *writer, const Options *options, Defaults defaults)
+{
+    bool all = defaults == SPELL_DEFAULTS;
+    put_open(writer, '{');
+    if (all || options->seed) {
+        put_key(writer, keys[SEED]);
+        put_element(writer, DTYPE_UINT64, &options->seed);
+    }
+    if (all || options->replication_factor != 1)
+        put_int_field(writer, keys[REPLICATION_FACTOR], options->replication_factor);
+    if (options->memory_budget_bytes)
+        put_int_field(writer, keys[MEMORY_BUDGET], options->memory_budget_bytes);
+    else if (all)
+        put_string_field(writer, keys[MEMORY_BUDGET], NULL);
+    if (all || !options->optimize)
+        put_bool_field(writer, keys[OPTIMIZE], options->optimize);
+    if (all || options->disabled_passes) {
+        put_key(writer, keys[DISABLE_PASSES]);
+        put_passes(writer, options->disabled_passes);
+    }
+    if (all || options->inference)
+        put_bool_field(writer, keys[INFERENCE], options->inference);
+    put_close(writer, '}');
+}

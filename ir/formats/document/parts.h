@@ -1,0 +1,52 @@
+/* The parts of a document as JSON. Descriptions and the text form use them too. None bails. */
+#ifndef GRAPHKILN_IR_FORMATS_DOCUMENT_PARTS_H
+#define GRAPHKILN_IR_FORMATS_DOCUMENT_PARTS_H
+
+#include "ir/core/ir.h"
+#include "ir/formats/writer.h"
+
+/* Each ends with NULL. */
+extern const char *const init_kind_names[]; /* From INIT_FILL on. */
+extern const char *const storage_names[];
+extern const char *const sharding_names[];
+
+typedef enum Defaults {
+    OMIT_DEFAULTS,
+    SPELL_DEFAULTS
+} Defaults;
+
+/* "data", flat, or "blob". */
+void put_data_field(Writer *writer, const Type *type, const Data *data);
+
+/* A constant as {"dtype", "shape", "data" or "blob"}. */
+void put_literal_tensor(Writer *writer, const Value *constant);
+
+void put_init(Writer *writer, DType dtype, const Init *init);
+void put_location(Writer *writer, Location location);
+void put_grouping(Writer *writer, Grouping grouping);
+void put_options(Writer *writer, const Options *options, Defaults defaults);
+
+bool options_equal(const Options *a, const Options *b);
+
+/* The names of tensors from `first` on. */
+void put_names(Writer *writer, Values tensors, int first);
+
+/* As a document spells it, with the underscore of a twin. */
+void put_op_name(Writer *writer, const Node *node);
+
+/* The operands: names, literals and nulls. */
+void put_operands(Writer *writer, const Node *node);
+
+/* `node` may be NULL unless the attribute was given as a tensor. */
+void put_attr(Writer *writer, const Node *node, const AttrSpec *spec, const Attr *attr);
+
+bool attr_is_default(const AttrSpec *spec, const Attr *attr);
+bool node_has_attrs(const Node *node, Defaults defaults);
+
+/* An object, in order of name. */
+void put_attrs(Writer *writer, const Node *node, Defaults defaults);
+
+/* The first named operand among those that share a dtype, or NULL. Literals there take its. */
+const Value *literal_leader(const Node *node);
+
+#endif

@@ -1,0 +1,287 @@
+/* The entries of "inputs", "variables" and "constants", and tensors given in place. */
+#include "ir/formats/document/reader.h"
+
+#include <math.h>
+#include <nettle/base16.h>
+#include <string.h>
+
+#include "ir/formats/document/parts.h"
+#include "ir/formats/tensor_json.h"
+
+/* The key lists below agree on these places. */
+enum {
+    DTYPE,
+    SHAPE_KEY,
+    DATA,
+    BLOB,
+    NAME,
+    SCOPE,
+    INIT,
+    TRAINABLE,
+    LOCATION,
+    GROUPING,
+    GROUPS
+};
+
+static const char *const literal_keys[] = {"dtype", "shape", "data", "blob", NULL};
+static const char *const constant_keys[] = {"dtype", "shape", "data", "blob",
+                                            "name",  "scope", NULL};
+static const char *const variable_keys[] = {
+    "dtype",  "shape", "data",      "blob",     "name",
+    "scope",  "init",  "trainable", "location", "replica_grouping",
+    "groups", NULL};
+
+static Type read_type(Reader *r, const Fields *fields)
+{
+    Type type = {read_dtype(r, required_field(r, fields, DTYPE))};
+    if (fields->values[SHAPE_KEY] || !fields->values[DATA])
+        type.shape = read_shape(r, required_field(r, fields, SHAPE_KEY));
+    limit_tensor(&type);
+    return type;
+}
+
+static Digest read_digest(Reader *r, const json_t *value)
+{
+    Digest digest;
+    const char *hex = read_text(r, value);
+    size_t digits = 2 * sizeof digest.bytes;
+    if (strlen(hex) != digits || strspn(hex, "0123456789abcdefABCDEF") != digits)
+        refuse_value(r, value, "a SHA-256 digest in hexadecimal");
+    struct base16_decode_ctx decoder;
+    size_t size;
+    base16_decode_init(&decoder);
+    base16_decode_update(&decoder, &size, digest.bytes, digits, hex);
+    return digest;
+}
+
+static const Data *read_blob(Reader *r, const json_t *value, const Type *type)
+{
+    Digest digest = read_digest(r, value);
+    size_t size = (size_t)type_bytes(type);
+    const Data *data = ir_refer_to_data(r->ir, &digest, size);
+    Status status =
+        r->blobs ? r->blobs->check(r->blobs->context, &digest, size, attempt_error()) : STATUS_OK;
+    if (status == STATUS_NOT_FOUND)
+        bail(STATUS_INVALID, "no blob of %zu bytes has the digest %s: give the tensor as data",
+             size, json_string_value(value));
+    if (status != STATUS_OK)
+        bail_again();
+    return data;
+}
+
+/* Reads "data" or "blob". If the entry has no "shape", the data's nesting fills in `type`. */
+static const Data *read_data(Reader *r, const Fields *fields, Type *type)
+{
+    if (optional_field(r, fields, BLOB)) {
+        if (fields->values[DATA])
+            bail(STATUS_INVALID, "give \"data\" or \"blob\", not both");
+        return read_blob(r, fields->values[BLOB], type);
+    }
+    const Shape *shape = fields->values[SHAPE_KEY] ? &type->shape : NULL;
+    Arena before = r->scratch;
+    Tensor tensor =
+        tensor_from_json(&r->scratch, required_field(r, fields, DATA), type->dtype, shape);
+    *type = tensor.type;
+    const Data *data = ir_keep_data(r->ir, tensor.bytes, (size_t)type_bytes(type));
+    arena_rewind(&r->scratch, before);
+    return data;
+}
+
+Value *read_literal_tensor(Reader *r, const json_t *object)
+{
+    Fields fields = read_fields(r, object, literal_keys);
+    Type type = read_type(r, &fields);
+    const Data *data = read_data(r, &fields, &type);
+    leave_fields(r, &fields);
+
+    Builder b = ir_builder(r->ir);
+    Value *literal = value_new(&b, VALUE_CONSTANT, &type);
+    if (data->size <= SMALL_DATA_BYTES)
+        literal->known = data->bytes;
+    else
+        literal->declaration = arena_copy(b.arena, &(Declaration){data}, sizeof(Declaration));
+    return literal;
+}
+
+static double read_parameter(Reader *r, const Fields *fields, int place, double fallback)
+{
+    const json_t *value = optional_field(r, fields, place);
+    double number = value ? read_number(r, value) : fallback;
+    if (!isfinite(number))
+        refuse_value(r, value, "a finite number");
+    return number;
+}
+
+static Init read_init(Reader *r, const json_t *object, DType dtype)
+{
+    enum {
+        KIND,
+        FIRST,
+        SECOND
+    };
+    static const char *const any_keys[] = {"kind", "value", "mean", "std", "low", "high", NULL};
+    static const char *const keys[][4] = {
+        [INIT_FILL] = {"kind", "value"},
+        [INIT_NORMAL] = {"kind", "mean", "std"},
+        [INIT_UNIFORM] = {"kind", "low", "high"},
+    };
+    Fields fields = read_fields(r, object, any_keys);
+    Init init = {INIT_FILL + read_choice(r, required_field(r, &fields, KIND), init_kind_names)};
+    if (init.kind != INIT_FILL && !dtype_in(dtype, DTYPES_FLOAT | DTYPES_FLOAT8))
+        bail(STATUS_DTYPE_MISMATCH, "a random init needs a float dtype, not %s", dtype_name(dtype));
+    leave_fields(r, &fields);
+
+    fields = read_fields(r, object, keys[init.kind]);
+    if (init.kind == INIT_FILL && optional_field(r, &fields, FIRST)) {
+        element_from_json(dtype, fields.values[FIRST], init.fill);
+    } else if (init.kind == INIT_NORMAL) {
+        init.mean = read_parameter(r, &fields, FIRST, 0);
+        init.std = read_parameter(r, &fields, SECOND, 1);
+        if (init.std < 0)
+            refuse_value(r, fields.values[SECOND], "at least 0");
+    } else if (init.kind == INIT_UNIFORM) {
+        init.low = read_parameter(r, &fields, FIRST, 0);
+        init.high = read_parameter(r, &fields, SECOND, 1);
+        leave_fields(r, &fields);
+        if (init.low > init.high)
+            bail(STATUS_INVALID, "\"low\" is %g, which is above \"high\", %g", init.low, init.high);
+    }
+    return init;
+}
+
+static Location read_location(Reader *r, const json_t *object)
+{
+    static const char *const keys[] = {"storage", "replicated_tensor_sharding", NULL};
+    Fields fields = read_fields(r, object, keys);
+    Location location = {0};
+    if (optional_field(r, &fields, 0))
+        location.off_chip = read_choice(r, fields.values[0], storage_names);
+    if (optional_field(r, &fields, 1))
+        location.sharded = read_choice(r, fields.values[1], sharding_names);
+    return location;
+}
+
+/* Returns 0 for an absent field. */
+static int read_replica_count(Reader *r, const Fields *fields, int place)
+{
+    const json_t *value = optional_field(r, fields, place);
+    int64_t count = value ? read_int_from(r, value, 1) : 0;
+    limit_enforce(count, graph_limits.replicas, "replicas", "--max-replicas");
+    return (int)count;
+}
+
+static Grouping read_grouping(Reader *r, const json_t *object)
+{
+    static const char *const keys[] = {"stride", "group_size", NULL};
+    Fields fields = read_fields(r, object, keys);
+    int stride = read_replica_count(r, &fields, 0);
+    return (Grouping){stride, read_replica_count(r, &fields, 1)};
+}
+
+/* How many replica groups a variable's data is for. Beside a shape the data itself tells, for the
+ * replication factor may yet come in a later fragment. */
+static int64_t count_groups(Reader *r, const Fields *fields, const Type *type, Grouping grouping)
+{
+    if (fields->values[GROUPS])
+        return read_replica_count(r, fields, GROUPS);
+    if (!fields->values[GROUPING])
+        return 1;
+    if (!fields->values[DATA] || !fields->values[SHAPE_KEY]) {
+        int replicas = r->ir->options.replication_factor;
+        optional_field(r, fields, GROUPING);
+        return replicas / grouping_resolve(grouping, replicas).size;
+    }
+    const json_t *data = optional_field(r, fields, DATA);
+    Shape nesting = tensor_from_json(&r->scratch, data, type->dtype, NULL).type.shape;
+    int64_t given = shape_count(&nesting);
+    int64_t each = shape_count(&type->shape);
+    if (nesting.rank > 1 && nesting.rank == type->shape.rank + 1)
+        return nesting.dims[0];
+    return each && given > each ? given / each : 1;
+}
+
+static const Data *read_grouped_data(Reader *r, const Fields *fields, Type *type, int64_t groups)
+{
+    if (groups <= 1)
+        return read_data(r, fields, type);
+    Type stacked = {type->dtype, SHAPE(groups)};
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        shape_append(&stacked.shape, type->shape.dims[axis]);
+    type_require_valid(&stacked);
+    const Data *data = read_data(r, fields, &stacked);
+    if (stacked.shape.rank == 0 || stacked.shape.dims[0] != groups)
+        bail(STATUS_SHAPE_MISMATCH, "data of shape %s lacks a leading axis for %d replica groups",
+             shape_text(&stacked.shape).text, (int)groups);
+    type->shape = shape_from(stacked.shape.dims + 1, stacked.shape.rank - 1);
+    return data;
+}
+
+static Declaration read_variable(Reader *r, const Fields *fields, Type *type)
+{
+    Declaration declaration = {.trainable = true};
+    bool has_data = fields->values[DATA] || fields->values[BLOB];
+    if (optional_field(r, fields, TRAINABLE))
+        declaration.trainable = read_bool(r, fields->values[TRAINABLE]);
+    if (optional_field(r, fields, LOCATION))
+        declaration.location = read_location(r, fields->values[LOCATION]);
+    if (optional_field(r, fields, GROUPING))
+        declaration.grouping = read_grouping(r, fields->values[GROUPING]);
+    if (optional_field(r, fields, INIT)) {
+        if (has_data)
+            bail(STATUS_INVALID, "give a variable \"data\" or \"init\", not both");
+        declaration.init = read_init(r, fields->values[INIT], type->dtype);
+    }
+    if (has_data) {
+        int64_t groups = count_groups(r, fields, type, declaration.grouping);
+        declaration.data = read_grouped_data(r, fields, type, groups);
+    }
+    return declaration;
+}
+
+/* Leaves the cursor on the entry, unless the name is at fault. */
+static Value *declare(Reader *r, Graph *graph, ValueKind kind, const Fields *fields,
+                      const Type *type, const Declaration *declaration)
+{
+    const char *scope = read_optional_text(r, fields, SCOPE);
+    const char *name = read_text(r, required_field(r, fields, NAME));
+    name = scoped_name(&r->scratch, scope, name);
+    graph_require_free_name(graph, name);
+    leave_fields(r, fields);
+    return graph_declare(graph, kind, name, type, declaration);
+}
+
+static void read_input(Reader *r, Graph *graph, const json_t *entry)
+{
+    enum {
+        INPUT_NAME = 2,
+        INPUT_SCOPE,
+        BY_REF
+    };
+    static const char *const keys[] = {"dtype", "shape", "name", "scope", "by_ref", NULL};
+    Fields given = read_fields(r, entry, keys);
+    bool by_ref = optional_field(r, &given, BY_REF) && read_bool(r, given.values[BY_REF]);
+
+    Fields fields = {constant_keys, {given.values[DTYPE], given.values[SHAPE_KEY]}, given.depth};
+    fields.values[NAME] = given.values[INPUT_NAME];
+    fields.values[SCOPE] = given.values[INPUT_SCOPE];
+    Type type = read_type(r, &fields);
+    declare(r, graph, VALUE_INPUT, &fields, &type, &(Declaration){.by_ref = by_ref});
+}
+
+void read_declaration(Reader *r, Graph *graph, ValueKind kind, const json_t *entry)
+{
+    if (kind == VALUE_INPUT) {
+        read_input(r, graph, entry);
+        return;
+    }
+    Fields fields = read_fields(r, entry, kind == VALUE_VARIABLE ? variable_keys : constant_keys);
+    Type type = read_type(r, &fields);
+    Declaration declaration = kind == VALUE_VARIABLE ? read_variable(r, &fields, &type)
+                                                     : (Declaration){read_data(r, &fields, &type)};
+    Value *tensor = declare(r, graph, kind, &fields, &type, &declaration);
+
+    /* With one replica the check waits for the compile: more may be on their way. */
+    int replicas = r->ir->options.replication_factor;
+    if (kind == VALUE_VARIABLE && replicas > 1 && !r->is_ours)
+        variable_require_fit(tensor, replicas);
+}

@@ -1,0 +1,276 @@
+/* An entry of "ops". */
+#include "ir/formats/document/reader.h"
+
+#include "ir/core/element.h"
+#include "ir/formats/document/parts.h"
+#include "ir/formats/tensor_json.h"
+#include "ir/ops/registry.h"
+
+enum {
+    OP,
+    INPUTS,
+    OUTPUTS,
+    ATTRS_KEY,
+    NAME,
+    SCOPE
+};
+
+static const char *const keys[] = {"op", "inputs", "outputs", "attrs", "name", "scope", NULL};
+
+static bool is_scalar_literal(const json_t *value)
+{
+    return json_is_number(value) || json_is_boolean(value);
+}
+
+/* Returns NULL for a skipped operand, and for a literal whose dtype is not settled yet. */
+static Value *read_operand(Reader *r, const Graph *graph, const json_t *value)
+{
+    if (json_is_string(value))
+        return graph_resolve(graph, json_string_value(value));
+    if (json_is_object(value))
+        return read_literal_tensor(r, value);
+    if (json_is_array(value))
+        refuse_value(r, value, "a tensor's name, a number or {\"dtype\", \"data\"}");
+    return NULL;
+}
+
+static Values read_operands(Reader *r, const Graph *graph, const json_t *list)
+{
+    int count = read_length(r, list);
+    Values operands = {NEW_ARRAY(&r->scratch, Value *, count), count};
+    for (int i = 0; i < count; i++) {
+        enter_index(r, i);
+        operands.items[i] = read_operand(r, graph, json_array_get(list, (size_t)i));
+        leave(r);
+    }
+    return operands;
+}
+
+/* The last operands of an op that names graphs are those graphs' inputs, in order. */
+static const Value *callee_input(const Node *node, int index)
+{
+    int first = node->operand_count;
+    for (int i = op_attr_count(node->op) - 1; i >= 0; i--) {
+        if (node->attrs[i].kind != ATTR_GRAPH)
+            continue;
+        const Values *inputs = &node->attrs[i].graph->inputs;
+        first -= inputs->count;
+        if (index >= first)
+            return inputs->items[index - first];
+    }
+    return NULL;
+}
+
+static DType natural_dtype(const json_t *literal)
+{
+    if (json_is_boolean(literal))
+        return DTYPE_BOOL;
+    return json_is_integer(literal) ? DTYPE_INT32 : DTYPE_FLOAT32;
+}
+
+static DType nearest_accepted(DType natural, DTypeSet accepted)
+{
+    const DType preferred[] = {natural, DTYPE_FLOAT32, DTYPE_INT32, DTYPE_INT64};
+    for (int i = 0; i < COUNT_OF(preferred); i++) {
+        if (dtype_in(preferred[i], accepted))
+            return preferred[i];
+    }
+    return accepted ? (DType)__builtin_ctz(accepted) : natural;
+}
+
+/* The dtype of the slots that share one. If they hold only literals, the widest kind decides. */
+static DType shared_dtype(const Node *node, const json_t *list)
+{
+    const Value *leader = literal_leader(node);
+    if (leader)
+        return dtype_of(leader);
+    DType natural = DTYPE_BOOL;
+    DTypeSet accepted = DTYPES_ALL;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Slot *slot = op_slot(node->op, i);
+        const json_t *value = json_array_get(list, (size_t)i);
+        if (!slot || (slot->flags & SLOT_OWN_DTYPE))
+            continue;
+        if (node->in.items[i])
+            return dtype_of(node->in.items[i]);
+        accepted &= slot->dtypes;
+        if (is_scalar_literal(value) && natural_dtype(value) > natural)
+            natural = natural_dtype(value);
+    }
+    return nearest_accepted(natural, accepted);
+}
+
+static DType own_dtype(const Node *node, int index, const json_t *literal)
+{
+    const Slot *slot = op_slot(node->op, index);
+    const Value *parameter = callee_input(node, index);
+    if (parameter)
+        return dtype_of(parameter);
+    return nearest_accepted(natural_dtype(literal), slot ? slot->dtypes : DTYPES_ALL);
+}
+
+static void read_scalar_literals(Reader *r, Builder *b, Node *node, const json_t *list)
+{
+    DType shared = DTYPE_COUNT;
+    for (int i = 0; i < node->operand_count; i++) {
+        const json_t *value = json_array_get(list, (size_t)i);
+        if (!is_scalar_literal(value))
+            continue;
+        if (shared == DTYPE_COUNT)
+            shared = shared_dtype(node, list);
+        const Slot *slot = op_slot(node->op, i);
+        bool stands_apart = !slot || (slot->flags & SLOT_OWN_DTYPE);
+        Type type = {stands_apart ? own_dtype(node, i, value) : shared};
+        char element[LARGEST_ELEMENT_BYTES];
+        enter_index(r, i);
+        element_from_json(type.dtype, value, element);
+        leave(r);
+        node->in.items[i] = ir_constant(b, &type, element);
+    }
+}
+
+static Type read_result_type(Reader *r, const json_t *object)
+{
+    static const char *const type_keys[] = {"dtype", "shape", NULL};
+    Fields fields = read_fields(r, object, type_keys);
+    Type type = {read_dtype(r, required_field(r, &fields, 0))};
+    type.shape = read_shape(r, required_field(r, &fields, 1));
+    leave_fields(r, &fields);
+    limit_tensor(&type);
+    return type;
+}
+
+static void read_item(Reader *r, AttrKind list_kind, const json_t *value, void *items, int index)
+{
+    if (list_kind == ATTR_INTS)
+        ((int64_t *)items)[index] = read_int(r, value);
+    else if (list_kind == ATTR_FLOATS)
+        ((double *)items)[index] = read_number(r, value);
+    else if (list_kind == ATTR_TEXTS)
+        ((const char **)items)[index] = arena_text(&r->ir->arena, read_text(r, value));
+    else
+        ((Type *)items)[index] = read_result_type(r, value);
+}
+
+static Attr read_list_attr(Reader *r, const AttrSpec *spec, const json_t *value)
+{
+    bool is_bare = (spec->flags & ATTR_MAY_BE_SINGLE) && !json_is_array(value);
+    int count = is_bare ? 1 : read_length(r, value);
+    size_t item_size = spec->kind == ATTR_TYPES ? sizeof(Type) : sizeof(int64_t);
+    void *items = arena_alloc(&r->ir->arena, (size_t)count * item_size);
+    if (is_bare)
+        read_item(r, spec->kind, value, items, 0);
+    for (int i = 0; i < count && !is_bare; i++) {
+        enter_index(r, i);
+        read_item(r, spec->kind, json_array_get(value, (size_t)i), items, i);
+        leave(r);
+    }
+    return (Attr){spec->kind, count, .integers = items}; /* The lists share that place. */
+}
+
+static Attr read_attr(Reader *r, const AttrSpec *spec, const json_t *value)
+{
+    AttrKind kind = spec->kind;
+    switch (kind) {
+    case ATTR_BOOL:
+        return (Attr){kind, .integer = read_bool(r, value)};
+    case ATTR_INT:
+        return (Attr){kind, .integer = read_int(r, value)};
+    case ATTR_FLOAT:
+        return (Attr){kind, .number = read_number(r, value)};
+    case ATTR_TEXT:
+        return (Attr){kind, .text = arena_text(&r->ir->arena, read_text(r, value))};
+    case ATTR_CHOICE:
+        return (Attr){kind, .integer = read_choice(r, value, spec->choices)};
+    case ATTR_DTYPE:
+        return (Attr){kind, .integer = read_dtype(r, value)};
+    case ATTR_TENSOR:
+        return (Attr){kind, .constant = read_literal_tensor(r, value)};
+    case ATTR_GRAPH:
+        return (Attr){kind, .graph = ir_resolve_graph(r->ir, read_text(r, value))};
+    default:
+        return read_list_attr(r, spec, value);
+    }
+}
+
+static Value *read_tensor_reference(Reader *r, const Graph *graph, const json_t *object)
+{
+    static const char *const reference_keys[] = {"tensor", NULL};
+    Fields fields = read_fields(r, object, reference_keys);
+    const json_t *value = required_field(r, &fields, 0);
+    Value *tensor = read_operand(r, graph, value);
+    if (!tensor)
+        refuse_value(r, value, "a tensor's name");
+    leave_fields(r, &fields);
+    return tensor;
+}
+
+static void require_known_attrs(Reader *r, const OpDef *op, const json_t *object)
+{
+    int count = op_attr_count(op);
+    const char **names = NEW_ARRAY(&r->scratch, const char *, count + 1);
+    for (int i = 0; i < count; i++)
+        names[i] = op->attrs[i].name;
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)object, key, value)
+        find_key(r, "attribute", key, names);
+}
+
+/* They are read in the op's order, so that the order of the keys leaves no trace. */
+static void read_attrs(Reader *r, Builder *b, const Graph *graph, Node *node, const json_t *object)
+{
+    if (!json_is_object(object))
+        refuse_value(r, object, "an object");
+    require_known_attrs(r, node->op, object);
+    const AttrSpec *specs = node->op->attrs;
+    for (int i = 0; specs && specs[i].name; i++) {
+        const json_t *value = json_object_get(object, specs[i].name);
+        if (!value || json_is_null(value))
+            continue;
+        enter_key(r, specs[i].name);
+        if ((specs[i].flags & ATTR_MAY_BE_TENSOR) && json_is_object(value))
+            node_set_tensor_attr(b, node, specs[i].name, read_tensor_reference(r, graph, value));
+        else
+            node->attrs[i] = read_attr(r, &specs[i], value);
+        leave(r);
+    }
+}
+
+static Naming read_naming(Reader *r, const Fields *fields)
+{
+    Naming naming = {.scope = read_optional_text(r, fields, SCOPE)};
+    naming.hint = read_optional_text(r, fields, NAME);
+    const json_t *list = optional_field(r, fields, OUTPUTS);
+    naming.output_count = read_length(r, list);
+    const char **outputs = NEW_ARRAY(&r->scratch, const char *, naming.output_count);
+    for (int i = 0; i < naming.output_count; i++) {
+        const json_t *name = json_array_get(list, (size_t)i);
+        enter_index(r, i);
+        outputs[i] = json_is_null(name) ? NULL : read_text(r, name);
+        leave(r);
+    }
+    naming.outputs = outputs;
+    return naming;
+}
+
+void read_op(Reader *r, Graph *graph, const json_t *entry)
+{
+    Builder b = ir_builder(r->ir);
+    Fields fields = read_fields(r, entry, keys);
+    bool is_twin;
+    const OpDef *op = op_resolve(read_text(r, required_field(r, &fields, OP)), &is_twin);
+
+    r->op_name = op->name;
+    Values operands = read_operands(r, graph, optional_field(r, &fields, INPUTS));
+    Node *node = node_new(&b, op, operands, NULL);
+    node->is_twin = is_twin;
+    if (optional_field(r, &fields, ATTRS_KEY))
+        read_attrs(r, &b, graph, node, fields.values[ATTRS_KEY]);
+    read_scalar_literals(r, &b, node, optional_field(r, &fields, INPUTS));
+    Naming naming = read_naming(r, &fields);
+    r->op_name = NULL;
+
+    leave_fields(r, &fields);
+    graph_add_op(graph, node, naming);
+}

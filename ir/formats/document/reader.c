@@ -1,0 +1,248 @@
+#include "ir/formats/document/reader.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "ir/core/spelling.h"
+#include "ir/formats/tensor_json.h"
+
+Status reader_finish(Reader *r, Status status, Error *error)
+{
+    arena_free(&r->scratch);
+    if (status == STATUS_OK)
+        return status;
+    if (r->op_name)
+        error_prefix(error, "%s", r->op_name);
+    for (int i = r->depth - 1; i >= 0; i--) {
+        if (r->path[i].key)
+            error_at_key(error, r->path[i].key);
+        else
+            error_at(error, "/%d", r->path[i].index);
+    }
+    return status;
+}
+
+void enter_key(Reader *r, const char *key)
+{
+    assert(r->depth < DEEPEST_PATH);
+    r->path[r->depth++] = (PathStep){key};
+}
+
+void enter_index(Reader *r, int index)
+{
+    assert(r->depth < DEEPEST_PATH);
+    r->path[r->depth++] = (PathStep){NULL, index};
+}
+
+void leave(Reader *r)
+{
+    r->depth--;
+}
+
+static Status malformed(const Reader *r)
+{
+    return r->op_name ? STATUS_BAD_SIGNATURE : STATUS_INVALID;
+}
+
+static const char *innermost_key(const Reader *r)
+{
+    for (int i = r->depth - 1; i >= 0; i--) {
+        if (r->path[i].key)
+            return r->path[i].key;
+    }
+    return NULL;
+}
+
+/* What a message calls the value in hand. */
+static const char *subject(Reader *r)
+{
+    const char *key = innermost_key(r);
+    if (!key)
+        return "the document";
+    const PathStep *last = &r->path[r->depth - 1];
+    if (last->key)
+        return arena_format(&r->scratch, "\"%s\"", key);
+    return arena_format(&r->scratch, "item %d of \"%s\"", last->index, key);
+}
+
+static const char *quotation(Reader *r, const json_t *value)
+{
+    if (json_is_string(value))
+        return arena_format(&r->scratch, "the string \"%s\"", json_string_value(value));
+    if (json_is_integer(value))
+        return arena_format(&r->scratch, "%lld", json_integer_value(value));
+    if (json_is_real(value))
+        return arena_format(&r->scratch, "%.15g", json_real_value(value));
+    return json_kind_name(value);
+}
+
+void refuse_value(Reader *r, const json_t *value, const char *expected)
+{
+    bail(malformed(r), "%s must be %s, not %s", subject(r), expected, quotation(r, value));
+}
+
+static const char *joined(Reader *r, const char *const *words)
+{
+    const char *text = *words ? *words++ : "none";
+    for (; *words; words++)
+        text = arena_format(&r->scratch, "%s, %s", text, *words);
+    return text;
+}
+
+int find_key(Reader *r, const char *noun, const char *key, const char *const *valid)
+{
+    for (int place = 0; valid[place]; place++) {
+        if (strcmp(valid[place], key) == 0)
+            return place;
+    }
+    enter_key(r, key);
+    bail_suggesting(spelling_nearest(key, valid), malformed(r), "unknown %s \"%s\" (valid: %s)",
+                    noun, key, joined(r, valid));
+}
+
+Fields read_fields(Reader *r, const json_t *object, const char *const *keys)
+{
+    if (!json_is_object(object))
+        refuse_value(r, object, "an object");
+    Fields fields = {keys, .depth = r->depth};
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)object, key, value) {
+        int place = find_key(r, "key", key, keys);
+        fields.values[place] = json_is_null(value) ? NULL : value;
+    }
+    return fields;
+}
+
+void leave_fields(Reader *r, const Fields *fields)
+{
+    r->depth = fields->depth;
+}
+
+const json_t *optional_field(Reader *r, const Fields *fields, int place)
+{
+    leave_fields(r, fields);
+    enter_key(r, fields->keys[place]);
+    return fields->values[place];
+}
+
+const json_t *required_field(Reader *r, const Fields *fields, int place)
+{
+    leave_fields(r, fields);
+    if (!fields->values[place])
+        bail(malformed(r), "%s needs \"%s\"", subject(r), fields->keys[place]);
+    return optional_field(r, fields, place);
+}
+
+int read_length(Reader *r, const json_t *list)
+{
+    if (list && !json_is_array(list))
+        refuse_value(r, list, "a list");
+    return (int)json_array_size(list);
+}
+
+bool read_bool(Reader *r, const json_t *value)
+{
+    double number = json_number_value(value);
+    if (json_is_number(value) && (number == 0 || number == 1))
+        return number == 1;
+    if (!json_is_boolean(value))
+        refuse_value(r, value, "true or false");
+    return json_is_true(value);
+}
+
+typedef struct Conversion {
+    DType dtype;
+    const json_t *value;
+    void *element;
+} Conversion;
+
+static void convert(void *context)
+{
+    Conversion *conversion = context;
+    element_from_json(conversion->dtype, conversion->value, conversion->element);
+}
+
+void read_element(Reader *r, const json_t *value, DType dtype, void *element, const char *expected)
+{
+    if (attempt(convert, &(Conversion){dtype, value, element}, attempt_error()) != STATUS_OK)
+        refuse_value(r, value, expected);
+}
+
+int64_t read_int(Reader *r, const json_t *value)
+{
+    int64_t number = json_integer_value(value);
+    if (!json_is_integer(value))
+        read_element(r, value, DTYPE_INT64, &number, "an integer");
+    return number;
+}
+
+int64_t read_int_from(Reader *r, const json_t *value, int64_t least)
+{
+    int64_t number = read_int(r, value);
+    if (number < least || json_is_boolean(value))
+        refuse_value(r, value, arena_format(&r->scratch, "at least %" PRId64, least));
+    return number;
+}
+
+double read_number(Reader *r, const json_t *value)
+{
+    double number = json_number_value(value);
+    if (!json_is_number(value))
+        read_element(r, value, DTYPE_FLOAT64, &number, "a number");
+    return number;
+}
+
+const char *read_text(Reader *r, const json_t *value)
+{
+    if (!json_is_string(value))
+        refuse_value(r, value, "a string");
+    return json_string_value(value);
+}
+
+const char *read_optional_text(Reader *r, const Fields *fields, int place)
+{
+    const json_t *value = optional_field(r, fields, place);
+    return value ? read_text(r, value) : NULL;
+}
+
+DType read_dtype(Reader *r, const json_t *value)
+{
+    DType dtype;
+    if (!json_is_string(value))
+        refuse_value(r, value, "the name of a dtype");
+    const char *spelling = json_string_value(value);
+    if (dtype_find(spelling, &dtype))
+        return dtype;
+    Spelling nearest = {spelling};
+    for (DType candidate = 0; candidate < DTYPE_COUNT; candidate++)
+        spelling_consider(&nearest, dtype_name(candidate));
+    bail_suggesting(nearest.nearest, malformed(r), "unknown dtype \"%s\"", spelling);
+}
+
+Shape read_shape(Reader *r, const json_t *value)
+{
+    Shape shape = {0};
+    int rank = read_length(r, value);
+    limit_enforce(rank, graph_limits.rank, "axes", "--max-rank");
+    for (int axis = 0; axis < rank; axis++) {
+        enter_index(r, axis);
+        shape_append(&shape, read_int_from(r, json_array_get(value, (size_t)axis), 0));
+        leave(r);
+    }
+    return shape;
+}
+
+int read_choice(Reader *r, const json_t *value, const char *const *choices)
+{
+    const char *text = json_string_value(value);
+    for (int place = 0; text && choices[place]; place++) {
+        if (strcasecmp(text, choices[place]) == 0)
+            return place;
+    }
+    bail_suggesting(text ? spelling_nearest(text, choices) : NULL, malformed(r),
+                    "%s must be one of %s, not %s", subject(r), joined(r, choices),
+                    quotation(r, value));
+}

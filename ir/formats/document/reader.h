@@ -1,0 +1,83 @@
+/* A cursor over a document's JSON. It keeps the path to the value in hand, so that whatever bails
+ * gets its pointer without any code of its own. */
+#ifndef GRAPHKILN_IR_FORMATS_DOCUMENT_READER_H
+#define GRAPHKILN_IR_FORMATS_DOCUMENT_READER_H
+
+#include "ir/formats/document.h"
+
+enum {
+    DEEPEST_PATH = 16,
+    MOST_FIELDS = 12
+};
+
+typedef struct PathStep {
+    const char *key; /* NULL in a list. */
+    int index;
+} PathStep;
+
+typedef struct Reader {
+    Ir *ir;
+    const BlobIndex *blobs;
+    bool is_ours; /* A journal entry: it was accepted once, and its graphs may exist already. */
+    Arena scratch;
+    const char *op_name; /* While an op's own JSON is read. */
+    PathStep path[DEEPEST_PATH];
+    int depth;
+} Reader;
+
+/* Frees the reader, and points a failure's error at where it stopped. Returns `status`. */
+Status reader_finish(Reader *r, Status status, Error *error);
+
+void enter_key(Reader *r, const char *key);
+void enter_index(Reader *r, int index);
+void leave(Reader *r);
+
+/* An object whose keys were checked. */
+typedef struct Fields {
+    const char *const *keys;
+    const json_t *values[MOST_FIELDS]; /* By a key's place. NULL if it is absent or null. */
+    int depth;                         /* Of the object. */
+} Fields;
+
+/* `keys` ends with NULL. Any other key is refused. */
+Fields read_fields(Reader *r, const json_t *object, const char *const *keys);
+
+/* These move the cursor to a field, or back to the object. */
+const json_t *optional_field(Reader *r, const Fields *fields, int place);
+const json_t *required_field(Reader *r, const Fields *fields, int place);
+void leave_fields(Reader *r, const Fields *fields);
+
+/* Bails with: <the value in hand> must be <expected>, not <what it is>. */
+_Noreturn void refuse_value(Reader *r, const json_t *value, const char *expected);
+
+/* The place of an object's key among the valid ones. `noun` is what a refusal calls it. */
+int find_key(Reader *r, const char *noun, const char *key, const char *const *valid);
+
+/* An absent list is an empty one. */
+int read_length(Reader *r, const json_t *list);
+bool read_bool(Reader *r, const json_t *value);
+int64_t read_int(Reader *r, const json_t *value);
+int64_t read_int_from(Reader *r, const json_t *value, int64_t least);
+double read_number(Reader *r, const json_t *value);
+const char *read_text(Reader *r, const json_t *value);
+const char *read_optional_text(Reader *r, const Fields *fields, int place);
+DType read_dtype(Reader *r, const json_t *value);
+Shape read_shape(Reader *r, const json_t *value);
+
+/* `expected` says what the dtype holds, for refuse_value(). */
+void read_element(Reader *r, const json_t *value, DType dtype, void *element, const char *expected);
+
+/* The place of a string among `choices`, whatever its letter case. */
+int read_choice(Reader *r, const json_t *value, const char *const *choices);
+
+/* The parts of a document. Each reads one entry of its list. */
+void read_declaration(Reader *r, Graph *graph, ValueKind kind, const json_t *entry);
+void read_op(Reader *r, Graph *graph, const json_t *entry);
+
+/* {"dtype", "shape", "data" or "blob"}, as a constant with no name. */
+Value *read_literal_tensor(Reader *r, const json_t *object);
+
+/* Changes the options that `object` gives. */
+void read_options(Reader *r, const json_t *object, Options *options);
+
+#endif
