@@ -1,15 +1,14 @@
-/* A plan and its memory report as JSON. Each function returns NULL when memory runs out. */
+/* A plan and its memory report as JSON. */
 #ifndef GRAPHKILN_IR_FORMATS_PLAN_JSON_H
 #define GRAPHKILN_IR_FORMATS_PLAN_JSON_H
 
-#include <jansson.h>
-
+#include "ir/formats/writer.h"
 #include "ir/plan/plan.h"
 
-/* {"steps", "buffers", "results", "flops", "memory"} */
-json_t *plan_to_json(const Plan *plan);
+/* {"steps", "results", "buffers", "flops", "memory"} */
+void put_plan(Writer *writer, const Plan *plan);
 
 /* The "memory" of an artifact's metadata: the report, and what was recomputed or moved. */
-json_t *plan_memory_to_json(const Plan *plan);
+void put_plan_memory(Writer *writer, const Plan *plan);
 
 #endif

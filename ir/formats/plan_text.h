@@ -2,11 +2,13 @@
 #ifndef GRAPHKILN_IR_FORMATS_PLAN_TEXT_H
 #define GRAPHKILN_IR_FORMATS_PLAN_TEXT_H
 
-#include <stdio.h>
-
+#include "ir/formats/writer.h"
 #include "ir/plan/plan.h"
 
 /* Works before memory is assigned too. */
-void plan_write_text(FILE *out, const Plan *plan);
+void write_plan_text(Writer *writer, const Plan *plan);
+
+/* The op that an instruction computes, or NULL for one that only moves data. */
+const char *instruction_op_name(const TileInstruction *instruction);
 
 #endif

@@ -12,4 +12,7 @@ Status plan_verify_steps(const Plan *plan, Error *error);
  * overwritten while it is needed, and no variable changes before a step that can fail. */
 Status plan_verify(const Plan *plan, Error *error);
 
+/* How both report a fault: it bails. `step` may be NULL, and `buffer` NO_BUFFER. */
+_Noreturn void plan_reject(const Plan *plan, const Step *step, int buffer, const char *fault);
+
 #endif

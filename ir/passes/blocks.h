@@ -1,0 +1,27 @@
+/* What the passes over a plan's blocks have in common. Every function here may bail. */
+#ifndef GRAPHKILN_IR_PASSES_BLOCKS_H
+#define GRAPHKILN_IR_PASSES_BLOCKS_H
+
+#include "ir/plan/storage.h"
+
+enum {
+    NO_STEP = -1
+};
+
+/* Appends a step that copies all of `source` to a new buffer in `space`, and returns that. */
+int block_add_copy(Arena *arena, Plan *plan, Block *block, int source, Space space);
+
+/* For each result of a block, the buffer that holds the earlier value of the storage which it must
+ * end in, or NO_BUFFER. `owner` is the block's loop or branch, and NULL for the main block. */
+int *replaced_buffers(Arena *arena, const Plan *plan, const Step *owner, const Block *block);
+
+/* Whether a run may end at this step, so that no variable may be written until it is over. */
+bool step_may_stop_run(const Step *step);
+
+/* Bails if the sizes of the temporaries could overflow when they are added up. */
+void require_addressable(const Plan *plan);
+
+/* A copy whose steps, buffers and variables a trial can change. */
+Plan plan_duplicate(Arena *arena, const Plan *plan);
+
+#endif

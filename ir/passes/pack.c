@@ -1,0 +1,181 @@
+/* Each allocation in turn, the largest first, takes the lowest offset that is free for all of its
+ * life. Low addresses are thus used again and again, and stay in cache. If the result is not close
+ * to the most bytes that are live at once, other orders are tried, for a bounded amount of work. */
+#include "ir/passes/pack.h"
+
+#include <stdlib.h>
+
+#include "ir/passes/occupancy.h"
+
+enum {
+    MAX_ROUNDS = 64,
+    MIN_ROUNDS = 4,
+    PLACEMENTS_FOR_SEARCH = 20000, /* Over all the rounds after MIN_ROUNDS. */
+};
+
+/* How much waste ends the search. */
+#define GOOD_ENOUGH 1.02
+
+typedef enum Order {
+    LARGEST_FIRST,
+    GREATEST_AREA_FIRST,
+    LONGEST_FIRST,
+    LATEST_END_FIRST,
+    ORDER_COUNT
+} Order;
+
+typedef struct Item {
+    Allocation *allocation;
+    int first; /* Moments, not ticks. */
+    int last;
+    double priority;
+    int64_t offset;
+} Item;
+
+typedef struct Packer {
+    Arena *arena;
+    VEC(Item) items;
+    int moments;
+    int64_t lower_bound;
+    int64_t best;
+} Packer;
+
+int64_t *live_bytes_by_tick(Arena *arena, const Allocation *allocations, int count, int ticks)
+{
+    int64_t *live = NEW_ARRAY(arena, int64_t, ticks + 1);
+    for (int i = 0; i < count; i++) {
+        live[allocations[i].first] += allocations[i].bytes;
+        live[allocations[i].last + 1] -= allocations[i].bytes;
+    }
+    for (int tick = 1; tick <= ticks; tick++)
+        live[tick] += live[tick - 1];
+    return live;
+}
+
+/* Ticks merge into one moment until something starts after something else has ended. */
+static void merge_ticks(Packer *p, int ticks)
+{
+    bool *starts = NEW_ARRAY(p->arena, bool, ticks);
+    bool *ends = NEW_ARRAY(p->arena, bool, ticks);
+    FOR_EACH (item, p->items)
+        starts[item.allocation->first] = ends[item.allocation->last] = true;
+    int *moment_of = NEW_ARRAY(p->arena, int, ticks);
+    bool has_ended = false;
+    p->moments = 1;
+    for (int tick = 0; tick < ticks; tick++) {
+        if (starts[tick] && has_ended) {
+            p->moments++;
+            has_ended = false;
+        }
+        has_ended |= ends[tick];
+        moment_of[tick] = p->moments - 1;
+    }
+    for (Item *item = p->items.items; item < p->items.items + p->items.count; item++) {
+        item->first = moment_of[item->allocation->first];
+        item->last = moment_of[item->allocation->last];
+    }
+}
+
+static double priority_in(Order order, const Item *item)
+{
+    double bytes = (double)item->allocation->bytes;
+    double length = item->last - item->first + 1;
+    switch (order) {
+    case LARGEST_FIRST:
+        return bytes;
+    case GREATEST_AREA_FIRST:
+        return bytes * length;
+    case LONGEST_FIRST:
+        return length;
+    default:
+        return item->last + 1;
+    }
+}
+
+/* Among equals the longer-lived goes lower, so that nested lives stack up without gaps. */
+static int by_priority(const void *left, const void *right)
+{
+    const Item *x = left, *y = right;
+    if (x->priority != y->priority)
+        return x->priority > y->priority ? -1 : 1;
+    if (x->last - x->first != y->last - y->first)
+        return (y->last - y->first) - (x->last - x->first);
+    return x->allocation < y->allocation ? -1 : 1;
+}
+
+/* Returns whether this was the best round so far. */
+static bool pack_round(Packer *p)
+{
+    Arena mark = *p->arena;
+    qsort(p->items.items, (size_t)p->items.count, sizeof(Item), by_priority);
+    Occupancy *occupancy = occupancy_new(p->arena, p->moments);
+    int64_t spanned = 0;
+    for (Item *item = p->items.items; item < p->items.items + p->items.count; item++) {
+        int64_t bytes = item->allocation->bytes;
+        item->offset = occupancy_claim(occupancy, item->first, item->last, bytes);
+        if (item->offset + bytes > spanned)
+            spanned = item->offset + bytes;
+    }
+    arena_rewind(p->arena, mark);
+    if (spanned >= p->best)
+        return false;
+    p->best = spanned;
+    FOR_EACH (item, p->items)
+        item.allocation->offset = item.offset;
+    return true;
+}
+
+static bool is_good_enough(const Packer *p)
+{
+    return (double)p->best <= GOOD_ENOUGH * (double)p->lower_bound;
+}
+
+static void prioritize(Packer *p, Order order)
+{
+    for (Item *item = p->items.items; item < p->items.items + p->items.count; item++)
+        item->priority = priority_in(order, item);
+}
+
+/* Whatever stuck out above the lower bound gets an earlier turn. */
+static void promote_misfits(Packer *p)
+{
+    for (Item *item = p->items.items; item < p->items.items + p->items.count; item++) {
+        if (item->offset + item->allocation->bytes > p->lower_bound)
+            item->priority *= 1.5;
+    }
+}
+
+static void search(Packer *p)
+{
+    Order best_order = LARGEST_FIRST;
+    for (Order order = 0; order < ORDER_COUNT && !is_good_enough(p); order++) {
+        prioritize(p, order);
+        if (pack_round(p))
+            best_order = order;
+    }
+    int rounds = MIN_ROUNDS + PLACEMENTS_FOR_SEARCH / p->items.count;
+    prioritize(p, best_order);
+    for (int round = 0; round < rounds && round < MAX_ROUNDS && !is_good_enough(p); round++) {
+        pack_round(p);
+        promote_misfits(p);
+    }
+}
+
+int64_t pack_allocations(Arena *arena, Allocation *allocations, int count, int ticks)
+{
+    Arena mark = *arena;
+    Packer p = {.arena = arena, .best = INT64_MAX};
+    for (int i = 0; i < count; i++) {
+        if (allocations[i].bytes)
+            PUSH(arena, &p.items, (Item){.allocation = &allocations[i]});
+    }
+    if (!p.items.count)
+        return 0;
+    const int64_t *live = live_bytes_by_tick(arena, allocations, count, ticks);
+    for (int tick = 0; tick < ticks; tick++)
+        p.lower_bound = live[tick] > p.lower_bound ? live[tick] : p.lower_bound;
+    merge_ticks(&p, ticks);
+    search(&p);
+    arena_rewind(arena, mark);
+    return p.best;
+}

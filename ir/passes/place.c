@@ -1,0 +1,97 @@
+/* Location never changes what a step sees: it reads a whole copy that is brought in just before,
+ * and a new value is written back just after. Loops and branches take a variable that they only
+ * read where it lies, and bring it in inside. A take fetches just the rows that it picks. */
+#include "ir/passes/assign.h"
+
+typedef struct Residence {
+    bool is_remote;
+    int copy;              /* The latest on chip. */
+    const Step *last_user; /* Of that copy. */
+    Ints results;          /* The places among the results from which it is written back. */
+} Residence;
+
+typedef struct Placer {
+    Arena *arena;
+    Plan *plan;
+    Residence *of; /* By buffer, for those that were there at the start. */
+} Placer;
+
+static bool reads_in_place(const Step *step, int index)
+{
+    if (step->kind == STEP_TAKE)
+        return index == 0;
+    if (step->kind == STEP_LOOP)
+        return index >= step->writes.count;
+    return step->kind == STEP_BRANCH ? index > 0 : step->kind == STEP_COPY;
+}
+
+/* Neighbouring steps share one copy. */
+static int bring_in(Placer *p, Block *block, int buffer, const Step *user, const Step *previous)
+{
+    Residence *home = &p->of[buffer];
+    if (!home->last_user || (home->last_user != user && home->last_user != previous))
+        home->copy = block_add_copy(p->arena, p->plan, block, buffer, SPACE_ARENA);
+    home->last_user = user;
+    return home->copy;
+}
+
+static void place_block(Placer *p, Block *block);
+
+static void place_inner_blocks(Placer *p, const Step *step)
+{
+    FOR_EACH_BLOCK (inner, step) {
+        FOR_EACH (parameter, inner->parameters) {
+            int read = parameter_read(step, parameter_at);
+            if (read != NO_OPERAND && reads_in_place(step, read))
+                p->of[parameter].is_remote = p->of[step->reads.items[read].buffer].is_remote;
+        }
+        /* What a branch updates is copied in beforehand. */
+        FOR_EACH (write, step->writes) {
+            if (write.updates != NO_OPERAND)
+                p->of[inner->parameters.items[write.updates - parameter_read(step, 0)]].is_remote =
+                    false;
+        }
+        place_block(p, inner);
+    }
+}
+
+static void place_block(Placer *p, Block *block)
+{
+    Block unplaced = *block;
+    block->steps.count = block->steps.capacity = 0;
+    const Step *previous = NULL;
+    FOR_EACH (step, unplaced.steps) {
+        place_inner_blocks(p, step);
+        FOR_EACH (read, step->reads) {
+            if (p->of[read.buffer].is_remote && !reads_in_place(step, read_at))
+                step->reads.items[read_at].buffer = bring_in(p, block, read.buffer, step, previous);
+        }
+        PUSH(p->arena, &block->steps, step);
+        FOR_EACH (write, step->writes) {
+            FOR_EACH (result, p->of[write.buffer].results)
+                block->results.items[result] =
+                    block_add_copy(p->arena, p->plan, block, write.buffer, SPACE_ARENA);
+        }
+        previous = step;
+    }
+}
+
+void place_variables(Arena *arena, Plan *plan)
+{
+    bool any_is_remote = false;
+    FOR_EACH (variable, plan->variables)
+        any_is_remote |= port_is_remote(&variable);
+    if (!any_is_remote)
+        return;
+
+    Placer p = {arena, plan, NEW_ARRAY(arena, Residence, plan->buffers.count)};
+    FOR_EACH (buffer, plan->buffers)
+        p.of[buffer_at].is_remote =
+            buffer.space == SPACE_VARIABLE && buffer_is_remote(plan, buffer_at);
+    FOR_EACH (variable, plan->assigned) {
+        int result = plan->outputs.count + variable_at;
+        if (port_is_remote(&plan->variables.items[variable]))
+            PUSH(arena, &p.of[plan->main.results.items[result]].results, result);
+    }
+    place_block(&p, &plan->main);
+}

@@ -1,0 +1,298 @@
+/* Orders the steps of each block to keep few bytes live. No one rule suits every graph, so a few
+ * linear-time strategies are tried and the order with the lowest peak is kept.
+ *
+ * Each asks for steps one by one, and first runs what they still wait for. In between it runs any
+ * step that frees as much as it takes: so a weight is updated as soon as its gradient is there,
+ * while that is still in cache. */
+#include "ir/passes/dependencies.h"
+#include "ir/passes/passes.h"
+
+typedef struct Strategy {
+    bool is_eager;      /* Runs a step ahead of its turn if that costs no memory. */
+    bool shares_credit; /* Each reader of a buffer counts as freeing its share of it. */
+    bool asks_for_ends; /* Asks only for the steps that nothing waits for. */
+} Strategy;
+
+static const Strategy as_written = {0};
+
+/* Ties go to the earlier. */
+static const Strategy strategies[] = {
+    {.is_eager = true},
+    {.is_eager = true, .shares_credit = true},
+    {.is_eager = true, .shares_credit = true, .asks_for_ends = true},
+    {.is_eager = true, .asks_for_ends = true},
+};
+
+typedef struct Scheduler {
+    Arena *arena;
+    Plan *plan;
+    bool optimizes;
+    Usage *usages;
+    int64_t *cost; /* By buffer: what it takes of the arena while it lives. */
+    int *unread;   /* By buffer: the readers that have not run. */
+    int *seen_by;  /* By buffer: the last visit that met it, so that one read twice counts once. */
+    int visit;
+} Scheduler;
+
+typedef struct Progress {
+    int waits_for;
+    int next_before; /* How far the search has gone through the task's `before`. */
+    bool has_run;
+    int64_t takes;
+    int64_t frees;  /* The buffers that it alone has still to read. */
+    int64_t credit; /* Its share of all that it reads. */
+} Progress;
+
+typedef struct Attempt {
+    Scheduler *scheduler;
+    Tasks tasks;
+    Strategy strategy;
+    Progress *of;
+    Ints order;
+    Ints free_to_run;
+    Ints path;
+    int64_t live;
+    int64_t peak;
+} Attempt;
+
+static bool is_first_meeting(Scheduler *s, int buffer)
+{
+    if (!s->cost[buffer] || s->seen_by[buffer] == s->visit)
+        return false;
+    s->seen_by[buffer] = s->visit;
+    return true;
+}
+
+static void offer(Attempt *a, int task)
+{
+    const Progress *p = &a->of[task];
+    if (!a->strategy.is_eager || p->waits_for)
+        return;
+    if (p->takes <= p->frees || (a->strategy.shares_credit && p->takes <= p->credit))
+        PUSH(a->scheduler->arena, &a->free_to_run, task);
+}
+
+/* What the step's writes will find in the storage of its dying reads. */
+static int64_t bytes_reused(const Attempt *a, int task)
+{
+    const Scheduler *s = a->scheduler;
+    int64_t reused = 0;
+    FOR_EACH (write, a->tasks.items[task].step->writes) {
+        if (write.updates != NO_OPERAND || write.may_overwrite)
+            reused += s->cost[write.buffer];
+    }
+    return reused < a->of[task].frees ? reused : a->of[task].frees;
+}
+
+static void finish_reading(Attempt *a, int buffer)
+{
+    Scheduler *s = a->scheduler;
+    if (--s->unread[buffer] != 1)
+        return;
+    FOR_EACH (reader, s->usages[buffer].readers) {
+        if (!a->of[reader].has_run) {
+            a->of[reader].frees += s->cost[buffer];
+            offer(a, reader);
+        }
+    }
+}
+
+static void run(Attempt *a, int task)
+{
+    Scheduler *s = a->scheduler;
+    const Step *step = a->tasks.items[task].step;
+    Progress *p = &a->of[task];
+    p->has_run = true;
+    a->order.items[a->order.count++] = task;
+
+    int64_t during = a->live + p->takes - bytes_reused(a, task);
+    a->peak = during > a->peak ? during : a->peak;
+    a->live += p->takes - p->frees;
+    s->visit++;
+    FOR_EACH (read, step->reads) {
+        if (is_first_meeting(s, read.buffer))
+            finish_reading(a, read.buffer);
+    }
+    FOR_EACH (write, step->writes) {
+        if (!s->unread[write.buffer])
+            a->live -= s->cost[write.buffer];
+    }
+    /* Backwards, so that the earliest comes off the stack first. */
+    Ints after = a->tasks.items[task].after;
+    for (int i = after.count - 1; i >= 0; i--) {
+        a->of[after.items[i]].waits_for--;
+        offer(a, after.items[i]);
+    }
+}
+
+static void run_free_steps(Attempt *a)
+{
+    while (a->free_to_run.count) {
+        int task = a->free_to_run.items[--a->free_to_run.count];
+        if (!a->of[task].has_run)
+            run(a, task);
+    }
+}
+
+static void ask_for(Attempt *a, int wanted)
+{
+    PUSH(a->scheduler->arena, &a->path, wanted);
+    while (a->path.count) {
+        int task = a->path.items[a->path.count - 1];
+        Progress *p = &a->of[task];
+        if (p->has_run) {
+            a->path.count--;
+        } else if (p->waits_for) {
+            PUSH(a->scheduler->arena, &a->path,
+                 a->tasks.items[task].before.items[p->next_before++]);
+        } else {
+            run(a, task);
+            run_free_steps(a);
+        }
+    }
+}
+
+static void start(Attempt *a)
+{
+    Scheduler *s = a->scheduler;
+    a->order.count = 0;
+    a->live = a->peak = 0;
+    FOR_EACH (task, a->tasks) {
+        Progress p = {.waits_for = task.before.count};
+        s->visit++;
+        FOR_EACH (read, task.step->reads) {
+            if (!is_first_meeting(s, read.buffer))
+                continue;
+            int readers = s->usages[read.buffer].readers.count;
+            p.credit += s->cost[read.buffer] / readers;
+            p.frees += readers == 1 ? s->cost[read.buffer] : 0;
+        }
+        FOR_EACH (write, task.step->writes) {
+            p.takes += s->cost[write.buffer];
+            s->unread[write.buffer] = s->usages[write.buffer].readers.count;
+        }
+        a->of[task_at] = p;
+    }
+    for (int task = a->tasks.count - 1; task >= 0; task--)
+        offer(a, task);
+    run_free_steps(a);
+}
+
+/* A step that reads no temporary frees nothing, so it may as well wait until it is needed. */
+static bool can_wait(const Attempt *a, int task)
+{
+    if (!a->strategy.is_eager || !a->tasks.items[task].after.count ||
+        a->tasks.items[task].step->can_fail)
+        return false;
+    return a->strategy.asks_for_ends || a->of[task].credit == 0;
+}
+
+static void attempt_order(Attempt *a, Strategy strategy)
+{
+    a->strategy = strategy;
+    start(a);
+    for (int task = 0; task < a->tasks.count; task++) {
+        if (!can_wait(a, task))
+            ask_for(a, task);
+    }
+}
+
+static void adopt_order(const Attempt *a, Block *block)
+{
+    block->steps.count = 0;
+    FOR_EACH (task, a->order) {
+        Step *step = a->tasks.items[task].step;
+        if (step->kind != STEP_BARRIER)
+            block->steps.items[block->steps.count++] = step;
+    }
+}
+
+/* Results cost nothing: they are meant to be written where they end up. */
+static void price_buffers(Scheduler *s, const Block *block)
+{
+    FOR_EACH (step, block->steps) {
+        FOR_EACH (write, step->writes) {
+            if (step->kind != STEP_BARRIER)
+                s->cost[write.buffer] = s->plan->buffers.items[write.buffer].bytes;
+        }
+    }
+    FOR_EACH (result, block->results)
+        s->cost[result] = 0;
+}
+
+static void schedule_block(Scheduler *s, const Step *owner, Block *block)
+{
+    FOR_EACH (step, block->steps) {
+        FOR_EACH_BLOCK (inner, step)
+            schedule_block(s, step, inner);
+    }
+    Attempt a = {s, find_dependencies(s->arena, s->plan, owner, block, s->usages)};
+    a.of = NEW_ARRAY(s->arena, Progress, a.tasks.count);
+    a.order.items = NEW_ARRAY(s->arena, int, a.tasks.count);
+    price_buffers(s, block);
+
+    attempt_order(&a, s->optimizes ? strategies[0] : as_written);
+    adopt_order(&a, block);
+    int64_t best = a.peak;
+    for (int i = 1; s->optimizes && i < COUNT_OF(strategies); i++) {
+        attempt_order(&a, strategies[i]);
+        if (a.peak < best) {
+            best = a.peak;
+            adopt_order(&a, block);
+        }
+    }
+}
+
+/* A branch that may hand back one of its operands unchanged updates that operand: the side which
+ * does so then copies nothing, and the other can work in place. */
+static void link_branch(Step *branch, int *read_of_parameter, bool *is_linked)
+{
+    FOR_EACH_BLOCK (block, branch) {
+        FOR_EACH (parameter, block->parameters)
+            read_of_parameter[parameter] = parameter_read(branch, parameter_at);
+        FOR_EACH (result, block->results) {
+            int read = read_of_parameter[result];
+            if (read && !is_linked[read] && branch->writes.items[result_at].updates == NO_OPERAND) {
+                branch->writes.items[result_at].updates = read;
+                is_linked[read] = true;
+            }
+        }
+    }
+}
+
+/* Says through `updates` which reads of loops and branches share storage with their writes. */
+static void link_blocks(Arena *arena, const Block *block, int *read_of_parameter)
+{
+    FOR_EACH (step, block->steps) {
+        if (!step->blocks[0])
+            continue;
+        for (int i = 0; i < step->writes.count; i++) {
+            step->writes.items[i].updates = step->kind == STEP_LOOP ? i : NO_OPERAND;
+            step->writes.items[i].may_overwrite = 0;
+        }
+        if (step->kind == STEP_BRANCH)
+            link_branch(step, read_of_parameter, NEW_ARRAY(arena, bool, step->reads.count));
+        FOR_EACH_BLOCK (inner, step)
+            link_blocks(arena, inner, read_of_parameter);
+    }
+}
+
+void pass_schedule(Module *module, Plan *plan)
+{
+    require_addressable(plan);
+    Arena *arena = module->arena;
+    Arena mark = *arena;
+    int count = plan->buffers.count;
+    link_blocks(arena, &plan->main, NEW_ARRAY(arena, int, count));
+    Scheduler s = {
+        .arena = arena,
+        .plan = plan,
+        .optimizes = options_enable(&module->options, PASS_SCHEDULE),
+        .usages = usages_new(arena, plan),
+        .cost = NEW_ARRAY(arena, int64_t, count),
+        .unread = NEW_ARRAY(arena, int, count),
+        .seen_by = NEW_ARRAY(arena, int, count),
+    };
+    schedule_block(&s, NULL, &plan->main);
+    arena_rewind(arena, mark);
+}

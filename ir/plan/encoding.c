@@ -1,0 +1,357 @@
+/* Each code_ function describes one structure, and serves to write it and to read it. Numbers are
+ * zigzag varints. A text is spelled out the first time, and numbered after that. */
+#include "ir/plan/encoding.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "ir/core/map.h"
+
+enum {
+    MAGIC = 0x676b706c, /* "gkpl" */
+    MAX_VARINT_BYTES = 10,
+    NO_TEXT = 0,
+    NEW_TEXT = 1,
+    FIRST_KNOWN_TEXT = 2,
+};
+
+typedef struct Codec {
+    Arena *arena;
+    Plan *plan;
+    bool is_reading;
+    VEC(uint8_t) written;
+    Map text_numbers;
+    const uint8_t *next;
+    const uint8_t *end;
+    Names texts;
+} Codec;
+
+static _Noreturn void damaged(const char *how)
+{
+    bail(STATUS_DAMAGED, "the stored plan %s", how);
+}
+
+static uint8_t *room_for(Codec *c, size_t size)
+{
+    while ((size_t)(c->written.capacity - c->written.count) < size)
+        c->written.items =
+            vec_grow(c->arena, c->written.items, c->written.capacity, &c->written.capacity, 1);
+    return c->written.items + c->written.count;
+}
+
+static void code_bytes(Codec *c, void *bytes, size_t size)
+{
+    if (size == 0)
+        return;
+    if (!c->is_reading) {
+        memcpy(room_for(c, size), bytes, size);
+        c->written.count += (int)size;
+        return;
+    }
+    if (size > (size_t)(c->end - c->next))
+        damaged("is cut short");
+    memcpy(bytes, c->next, size);
+    c->next += size;
+}
+
+static int64_t read_number(Codec *c)
+{
+    uint64_t bits = 0;
+    for (int shift = 0; shift < 64 && c->next < c->end; shift += 7) {
+        uint8_t byte = *c->next++;
+        bits |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return (int64_t)(bits >> 1 ^ (0 - (bits & 1)));
+    }
+    damaged("is cut short");
+}
+
+/* Returns the number that was written or read. */
+static int64_t code_number(Codec *c, int64_t number)
+{
+    if (c->is_reading)
+        return read_number(c);
+    uint8_t *out = room_for(c, MAX_VARINT_BYTES);
+    uint64_t bits = (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0);
+    for (; bits >= 0x80; bits >>= 7)
+        *out++ = (uint8_t)(bits | 0x80);
+    *out++ = (uint8_t)bits;
+    c->written.count = (int)(out - c->written.items);
+    return number;
+}
+
+/* Writing stores nothing in the plan, which other threads may be reading. */
+#define CODE(c, field)                                      \
+    do {                                                    \
+        int64_t number_ = code_number(c, (int64_t)(field)); \
+        if ((c)->is_reading)                                \
+            (field) = (__typeof__(field))number_;           \
+    } while (0)
+
+/* Every item takes a byte at least, which bounds what a damaged count can allocate. */
+static int code_count(Codec *c, int64_t count)
+{
+    count = code_number(c, count);
+    if (c->is_reading && (count < 0 || count > c->end - c->next || count > INT_MAX))
+        damaged("is cut short");
+    return (int)count;
+}
+
+#define CODE_ARRAY(c, items, count, code_item)                                      \
+    do {                                                                            \
+        int count_ = code_count(c, count);                                          \
+        if ((c)->is_reading) {                                                      \
+            (count) = count_;                                                       \
+            (items) = arena_alloc((c)->arena, (size_t)count_ * sizeof((items)[0])); \
+        }                                                                           \
+        for (int i_ = 0; i_ < count_; i_++)                                         \
+            code_item(c, (void *)&(items)[i_]);                                     \
+    } while (0)
+
+#define CODE_VEC(c, vec, code_item) CODE_ARRAY(c, (vec).items, (vec).count, code_item)
+
+#define CODE_OPTIONAL(c, pointer, code_target)                      \
+    do {                                                            \
+        if (!code_number(c, (pointer) != NULL))                     \
+            break;                                                  \
+        if ((c)->is_reading)                                        \
+            (pointer) = arena_alloc((c)->arena, sizeof *(pointer)); \
+        code_target(c, (void *)(pointer));                          \
+    } while (0)
+
+static void code_int(Codec *c, int *number)
+{
+    CODE(c, *number);
+}
+
+static void code_int64(Codec *c, int64_t *number)
+{
+    CODE(c, *number);
+}
+
+/* Most are round numbers, whose low bytes are zero: reversed, they make short varints. */
+static void code_double(Codec *c, double *number)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, number, sizeof bits);
+    bits = __builtin_bswap64((uint64_t)code_number(c, (int64_t)__builtin_bswap64(bits)));
+    if (c->is_reading)
+        memcpy(number, &bits, sizeof bits);
+}
+
+static void write_text(Codec *c, const char *text)
+{
+    const int *known = text ? map_get_text(&c->text_numbers, text) : NULL;
+    code_number(c, known ? *known : text ? NEW_TEXT : NO_TEXT);
+    if (known || !text)
+        return;
+    int number = FIRST_KNOWN_TEXT + (int)c->text_numbers.count;
+    map_put_text(c->arena, &c->text_numbers, text, arena_copy(c->arena, &number, sizeof number));
+    code_bytes(c, (void *)text, (size_t)code_count(c, (int64_t)strlen(text)));
+}
+
+static const char *read_text(Codec *c)
+{
+    int64_t number = read_number(c);
+    if (number == NO_TEXT)
+        return NULL;
+    if (number == NEW_TEXT) {
+        size_t size = (size_t)code_count(c, 0);
+        char *text = arena_alloc(c->arena, size + 1);
+        code_bytes(c, text, size);
+        PUSH(c->arena, &c->texts, text);
+        return text;
+    }
+    if (number < 0 || number - FIRST_KNOWN_TEXT >= c->texts.count)
+        damaged("names a text that it does not hold");
+    return c->texts.items[number - FIRST_KNOWN_TEXT];
+}
+
+static void code_text(Codec *c, const char **text)
+{
+    if (c->is_reading)
+        *text = read_text(c);
+    else
+        write_text(c, *text);
+}
+
+static void code_type(Codec *c, Type *type)
+{
+    CODE(c, type->dtype);
+    CODE(c, type->shape.rank);
+    if (type->dtype >= DTYPE_COUNT || type->shape.rank < 0 || type->shape.rank > SHAPE_CAPACITY)
+        damaged("holds an impossible type");
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        CODE(c, type->shape.dims[axis]);
+}
+
+static void code_data(Codec *c, Data *data)
+{
+    CODE(c, data->size);
+    if (data->size > SMALL_DATA_BYTES) {
+        code_bytes(c, &data->digest, sizeof data->digest);
+        return;
+    }
+    if (c->is_reading)
+        data->bytes = arena_alloc(c->arena, data->size);
+    code_bytes(c, (void *)data->bytes, data->size);
+}
+
+static void code_init(Codec *c, Init *init)
+{
+    CODE(c, init->kind);
+    if (init->kind == INIT_NONE)
+        return;
+    code_bytes(c, init->fill, sizeof init->fill);
+    code_double(c, &init->mean);
+    code_double(c, &init->std);
+    code_double(c, &init->low);
+    code_double(c, &init->high);
+}
+
+static void code_port(Codec *c, Port *port)
+{
+    code_text(c, &port->name);
+    code_type(c, &port->type);
+    Declaration *declaration = &port->declaration;
+    CODE_OPTIONAL(c, declaration->data, code_data);
+    code_init(c, &declaration->init);
+    CODE(c, declaration->location.off_chip);
+    CODE(c, declaration->location.sharded);
+    CODE(c, declaration->grouping.stride);
+    CODE(c, declaration->grouping.size);
+    CODE(c, declaration->trainable);
+    CODE(c, declaration->by_ref);
+}
+
+static void code_buffer(Codec *c, Buffer *buffer)
+{
+    CODE(c, buffer->space);
+    CODE(c, buffer->slot);
+    CODE(c, buffer->offset);
+    CODE(c, buffer->bytes);
+    code_text(c, &buffer->name);
+}
+
+static void code_operand(Codec *c, Operand *operand)
+{
+    CODE(c, operand->buffer);
+    CODE(c, operand->dtype);
+    CODE(c, operand->offset);
+    CODE_ARRAY(c, operand->dims, operand->rank, code_int64);
+    if (c->is_reading)
+        operand->strides = NEW_ARRAY(c->arena, int64_t, operand->rank);
+    for (int axis = 0; axis < operand->rank; axis++)
+        code_int64(c, (int64_t *)&operand->strides[axis]);
+    CODE(c, operand->updates);
+    CODE(c, operand->may_overwrite);
+}
+
+static void code_instruction(Codec *c, TileInstruction *instruction)
+{
+    CODE(c, instruction->op);
+    CODE(c, instruction->primitive);
+    CODE(c, instruction->dtype);
+    CODE(c, instruction->is_per_row);
+    CODE(c, instruction->arg_count);
+    if (instruction->arg_count > TILE_MAX_ARGS)
+        damaged("holds an impossible instruction");
+    for (int i = 0; i < instruction->arg_count; i++)
+        CODE(c, instruction->args[i]);
+    CODE(c, instruction->operand);
+    CODE(c, instruction->bounds[0]); /* Also the element. */
+    CODE(c, instruction->bounds[1]);
+    code_text(c, &instruction->text);
+}
+
+static void code_tile(Codec *c, TileProgram *tile)
+{
+    CODE_ARRAY(c, tile->dims, tile->rank, code_int64);
+    CODE_ARRAY(c, tile->instructions, tile->count, code_instruction);
+}
+
+static void code_block(Codec *c, Block *block);
+
+static void code_step(Codec *c, Step **place)
+{
+    if (c->is_reading)
+        *place = NEW(c->arena, Step);
+    Step *step = *place;
+    CODE(c, step->kind);
+    CODE_VEC(c, step->reads, code_operand);
+    CODE_VEC(c, step->writes, code_operand);
+    CODE_VEC(c, step->params, code_int64);
+    code_text(c, &step->text);
+    CODE_OPTIONAL(c, step->tile, code_tile);
+    CODE_OPTIONAL(c, step->blocks[0], code_block);
+    CODE_OPTIONAL(c, step->blocks[1], code_block);
+    code_text(c, &step->op);
+    code_text(c, &step->name);
+    CODE(c, step->can_fail);
+    CODE(c, step->has_effect);
+    code_double(c, &step->flops);
+    CODE(c, step->workspace_bytes);
+    CODE(c, step->live_bytes);
+}
+
+static void code_block(Codec *c, Block *block)
+{
+    CODE_VEC(c, block->parameters, code_int);
+    CODE_VEC(c, block->steps, code_step);
+    CODE_VEC(c, block->results, code_int);
+}
+
+static void code_savings(Codec *c, Savings *savings)
+{
+    CODE(c, savings->budget_bytes);
+    CODE_VEC(c, savings->recomputed, code_text);
+    code_double(c, &savings->extra_flops);
+    CODE_VEC(c, savings->moved_off_chip, code_text);
+}
+
+static void code_plan(void *context)
+{
+    Codec *c = context;
+    if (code_number(c, MAGIC) != MAGIC)
+        damaged("is no plan");
+    int64_t version = code_number(c, PLAN_VERSION);
+    if (version != PLAN_VERSION)
+        bail(STATUS_UNSUPPORTED,
+             "the stored plan has version %lld, and this release runs version %d",
+             (long long)version, PLAN_VERSION);
+
+    Plan *plan = c->plan;
+    CODE(c, plan->seed);
+    CODE(c, plan->replicas);
+    CODE_VEC(c, plan->inputs, code_port);
+    CODE_VEC(c, plan->outputs, code_port);
+    CODE_VEC(c, plan->variables, code_port);
+    CODE_VEC(c, plan->constants, code_port);
+    CODE_VEC(c, plan->assigned, code_int);
+    CODE_VEC(c, plan->buffers, code_buffer);
+    code_block(c, &plan->main);
+    CODE(c, plan->arena_bytes);
+    CODE(c, plan->off_chip_arena_bytes);
+    CODE(c, plan->arena_lower_bound_bytes);
+    CODE_VEC(c, plan->largest_at_peak, code_int);
+    code_savings(c, &plan->savings);
+    if (c->next != c->end)
+        damaged("goes on past its end");
+}
+
+Status plan_encode(Arena *arena, const Plan *plan, const void **bytes, size_t *size, Error *error)
+{
+    Codec codec = {arena, (Plan *)plan};
+    Status status = attempt(code_plan, &codec, error);
+    *bytes = codec.written.items;
+    *size = (size_t)codec.written.count;
+    return status;
+}
+
+Status plan_decode(Arena *arena, const void *bytes, size_t size, Plan *plan, Error *error)
+{
+    *plan = (Plan){0};
+    Codec codec = {arena, plan, .is_reading = true, .next = bytes,
+                   .end = (const uint8_t *)bytes + size};
+    return attempt(code_plan, &codec, error);
+}

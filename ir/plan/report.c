@@ -1,0 +1,124 @@
+#include "ir/plan/report.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "ir/plan/storage.h"
+
+static void add_bytes(int64_t *total, int64_t bytes, int64_t times)
+{
+    if (__builtin_mul_overflow(bytes, times, &bytes) ||
+        __builtin_add_overflow(*total, bytes, total))
+        *total = INT64_MAX;
+}
+
+/* Keeps the list sorted; among equals the earlier stays ahead. */
+static void note_tensor(MemoryReport *report, LiveTensor tensor)
+{
+    LiveTensor *largest = report->largest_at_peak;
+    int place = report->largest_count;
+    for (; place > 0 && largest[place - 1].bytes < tensor.bytes; place--) {
+        if (place < REPORTED_TENSORS)
+            largest[place] = largest[place - 1];
+    }
+    if (place == REPORTED_TENSORS || tensor.bytes == 0)
+        return;
+    largest[place] = tensor;
+    if (report->largest_count < REPORTED_TENSORS)
+        report->largest_count++;
+}
+
+static int64_t note_ports(MemoryReport *report, Ports ports, const char *kind)
+{
+    int64_t total = 0;
+    FOR_EACH (port, ports) {
+        int64_t bytes = type_bytes(&port.type);
+        add_bytes(&total, bytes, 1);
+        note_tensor(report, (LiveTensor){port.name, kind, bytes});
+    }
+    return total;
+}
+
+static void note_variable(MemoryReport *report, const Port *variable, int replicas)
+{
+    int64_t whole = type_bytes(&variable->type);
+    int sharers = port_is_sharded(variable) ? variable->declaration.grouping.size : 1;
+    int64_t share = (whole + sharers - 1) / sharers;
+    add_bytes(&report->host_bytes, whole, replicas / sharers);
+    if (variable->declaration.location.off_chip) {
+        add_bytes(&report->off_chip_bytes, share, 1);
+        return;
+    }
+    add_bytes(&report->variable_bytes, share, 1);
+    note_tensor(report, (LiveTensor){variable->name, "variable", share});
+}
+
+static int64_t largest_workspace(const Block *block)
+{
+    int64_t largest = 0;
+    FOR_EACH (step, block->steps) {
+        largest = step->workspace_bytes > largest ? step->workspace_bytes : largest;
+        FOR_EACH_BLOCK (inner, step) {
+            int64_t inside = largest_workspace(inner);
+            largest = inside > largest ? inside : largest;
+        }
+    }
+    return largest;
+}
+
+MemoryReport plan_memory_report(const Plan *plan)
+{
+    MemoryReport report = {
+        .arena_bytes = plan->arena_bytes,
+        .arena_lower_bound_bytes = plan->arena_lower_bound_bytes,
+        .workspace_bytes = largest_workspace(&plan->main),
+        .off_chip_bytes = plan->off_chip_arena_bytes,
+    };
+    FOR_EACH (index, plan->largest_at_peak) {
+        const Buffer *buffer = &plan->buffers.items[index];
+        note_tensor(&report, (LiveTensor){buffer->name, "temporary", buffer->bytes});
+    }
+    FOR_EACH (variable, plan->variables)
+        note_variable(&report, &variable, plan->replicas);
+    report.constant_bytes = note_ports(&report, plan->constants, "constant");
+    report.input_bytes = note_ports(&report, plan->inputs, "input");
+    report.output_bytes = note_ports(&report, plan->outputs, "output");
+
+    const int64_t each_replica[] = {report.input_bytes, report.output_bytes, report.arena_bytes};
+    for (int i = 0; i < COUNT_OF(each_replica); i++) {
+        add_bytes(&report.peak_bytes, each_replica[i], 1);
+        add_bytes(&report.host_bytes, each_replica[i], plan->replicas);
+    }
+    /* Replicas take turns on the host, and share these. */
+    const int64_t shared[] = {report.constant_bytes, report.workspace_bytes};
+    for (int i = 0; i < COUNT_OF(shared); i++) {
+        add_bytes(&report.peak_bytes, shared[i], 1);
+        add_bytes(&report.host_bytes, shared[i], 1);
+    }
+    add_bytes(&report.peak_bytes, report.variable_bytes, 1);
+    add_bytes(&report.host_bytes, plan->off_chip_arena_bytes, plan->replicas);
+    return report;
+}
+
+static double block_flops(const Block *block)
+{
+    double flops = 0;
+    FOR_EACH (step, block->steps)
+        flops += step_total_flops(step);
+    return flops;
+}
+
+double step_total_flops(const Step *step)
+{
+    double inner = 0;
+    FOR_EACH_BLOCK (block, step)
+        inner = fmax(inner, block_flops(block));
+    if (step->kind == STEP_LOOP)
+        inner *= (double)step->params.items[0];
+    return fmin(step->flops + inner, DBL_MAX);
+}
+
+double plan_flops(const Plan *plan)
+{
+    return fmin(block_flops(&plan->main), DBL_MAX);
+}

@@ -1,0 +1,72 @@
+#include "ir/plan/storage.h"
+
+#include "ir/core/memory.h"
+
+const char *space_name(Space space)
+{
+    static const char *const names[] = {
+        [SPACE_ARENA] = "arena",           [SPACE_OFF_CHIP] = "off_chip",
+        [SPACE_INPUT] = "input",           [SPACE_OUTPUT] = "output",
+        [SPACE_VARIABLE] = "variable",     [SPACE_CONSTANT] = "constant",
+        [SPACE_STEP_COUNT] = "step_count",
+    };
+    return names[space];
+}
+
+bool port_is_sharded(const Port *variable)
+{
+    return variable->declaration.location.sharded && variable->declaration.grouping.size > 1;
+}
+
+bool port_is_remote(const Port *variable)
+{
+    return variable->declaration.location.off_chip || port_is_sharded(variable);
+}
+
+bool buffer_is_remote(const Plan *plan, int buffer)
+{
+    const Buffer *held = &plan->buffers.items[buffer];
+    if (held->space != SPACE_VARIABLE)
+        return held->space == SPACE_OFF_CHIP;
+    return port_is_remote(&plan->variables.items[held->slot]);
+}
+
+static bool any_is_remote(const Plan *plan, Operands operands)
+{
+    FOR_EACH (operand, operands) {
+        if (buffer_is_remote(plan, operand.buffer))
+            return true;
+    }
+    return false;
+}
+
+bool step_is_io(const Plan *plan, const Step *step)
+{
+    return !step->blocks[0] &&
+           (any_is_remote(plan, step->reads) || any_is_remote(plan, step->writes));
+}
+
+int parameter_read(const Step *step, int index)
+{
+    return step->kind == STEP_LOOP ? index - 1 : index + 1;
+}
+
+bool write_may_replace(const Operand *write, int index)
+{
+    return index == write->updates ||
+           (index < MAX_OVERWRITABLE_READS && (write->may_overwrite >> index & 1));
+}
+
+int64_t alignment_for(int64_t bytes)
+{
+    int64_t alignment = MEMORY_ALIGNMENT;
+    while (alignment > 1 && bytes <= alignment / 2)
+        alignment /= 2;
+    return alignment;
+}
+
+int64_t padded_bytes(int64_t bytes)
+{
+    int64_t alignment = alignment_for(bytes);
+    return (bytes + alignment - 1) & -alignment;
+}
