@@ -96,4 +96,11 @@ _Noreturn void bail(Status status, const char *format, ...) PRINTF_LIKE(2);
 Error *attempt_error(void);
 _Noreturn void bail_again(void);
 
+/* For the result of a function that was given attempt_error(). */
+static inline void or_bail(Status status)
+{
+    if (status != STATUS_OK)
+        bail_again();
+}
+
 #endif

@@ -1,5 +1,6 @@
 #include "ir/core/tensor.h"
 
+#include <nettle/base16.h>
 #include <nettle/sha2.h>
 
 #include "ir/core/error.h"
@@ -12,6 +13,13 @@ Digest digest_of(const void *bytes, size_t size)
     sha256_update(&hash, size, bytes);
     sha256_digest(&hash, sizeof digest.bytes, digest.bytes);
     return digest;
+}
+
+DigestText digest_text(const Digest *digest)
+{
+    DigestText hex = {""};
+    base16_encode_update(hex.text, sizeof digest->bytes, digest->bytes);
+    return hex;
 }
 
 Data data_describe(const void *bytes, size_t size)

@@ -25,6 +25,13 @@ typedef struct Data {
 
 Digest digest_of(const void *bytes, size_t size);
 
+/* digest_text(d).text is its 64 lower-case hexadecimal digits. */
+typedef struct DigestText {
+    char text[2 * sizeof(Digest) + 1];
+} DigestText;
+
+DigestText digest_text(const Digest *digest);
+
 /* Borrows `bytes`, and takes their digest if they are large. */
 Data data_describe(const void *bytes, size_t size);
 

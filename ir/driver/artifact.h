@@ -29,6 +29,9 @@ typedef struct Artifact Artifact;
 Status artifact_open(const StoredArtifact *stored, Deadline *deadline, Artifact **artifact,
                      Draft *rebuilt, Error *error);
 
+/* From a compiled draft. It borrows the bytes that the Ir's large data have. */
+Status artifact_from_draft(const Draft *draft, BlobReader blobs, Artifact **artifact, Error *error);
+
 /* For a caller with no store: compiles the Ir, whose data must be in memory and outlive it. */
 Status artifact_compile(Ir *ir, const json_t *overrides, Deadline *deadline, Artifact **artifact,
                         Error *error);
@@ -38,6 +41,14 @@ Artifact *artifact_retain(Artifact *artifact);
 void artifact_release(Artifact *artifact);
 
 const Plan *artifact_plan(const Artifact *artifact);
+
+/* NULL for a name that it lacks. */
+const Port *artifact_find_input(const Artifact *artifact, const char *name);
+const Port *artifact_find_variable(const Artifact *artifact, const char *name);
+
+/* The bytes of a constant's or a variable's data if they are in memory, or else NULL. */
+const void *artifact_resident_data(const Artifact *artifact, const Data *data);
+Status artifact_read_data(const Artifact *artifact, const Data *data, void *into, Error *error);
 
 /* A new Ir of its source. With `with_data`, each blob is read into it, as an export needs. */
 Status artifact_source(const Artifact *artifact, bool with_data, Deadline *deadline, Ir **ir,

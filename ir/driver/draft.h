@@ -21,12 +21,14 @@ typedef struct Draft {
     Digest id;
     Writer document;
     Pieces blobs; /* Each large tensor, once. Its bytes are the Ir's, or NULL if it has none. */
+    int source_blob_count;   /* Compiling adds, after these, any large constants that it makes. */
+    bool verifies_each_pass; /* For tests to set before compiling. */
 
     Writer plan;
     Writer metadata; /* A JSON object with all but "cached". */
 
     Arena arena;
-    struct Selection *selection;
+    struct DraftState *state;
 } Draft;
 
 /* `overrides` is NULL, or {"outputs", "options"} for this compile alone. The Ir must not change

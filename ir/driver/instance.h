@@ -16,6 +16,7 @@ Status instance_new(Artifact *artifact, RuntimeConfig config, Instance **instanc
 void instance_free(Instance *instance);
 
 Artifact *instance_artifact(const Instance *instance);
+RuntimeConfig instance_config(const Instance *instance);
 int64_t instance_step(const Instance *instance);
 
 /* Rises with each step and each write: a save is due when it has moved. */
@@ -27,11 +28,11 @@ void instance_reset(Instance *instance);
 typedef struct VariableQuery {
     const char *const *names; /* With none, every variable. One without a value is refused. */
     int name_count;
-    bool skips_unset; /* Leave out those without a value instead, as a snapshot does. */
-    /* For a save: only those that may differ from a new instance's, and with a leading axis of
-     * every replica where the members of a group have drifted apart. */
-    bool only_changes;
-    bool borrows; /* Avoid copies: the result lasts only until the instance next changes. */
+    bool skips_unset;  /* Leave out those without a value instead, as a snapshot does. */
+    bool keeps_drift;  /* Give every replica's tensor where the members of a group differ. */
+    bool only_changes; /* For a save: only those that may differ from a new instance's, with drift.
+                        */
+    bool borrows;      /* Avoid copies: the result lasts only until the instance next changes. */
 } VariableQuery;
 
 /* variables_free() is due whether or not it succeeds. */
@@ -43,5 +44,18 @@ Status instance_write(Instance *instance, const Variables *variables, Error *err
 
 /* "variables_from": takes the step, and each variable that `source` has under the same name. */
 Status instance_copy_from(Instance *instance, Instance *source, Error *error);
+
+/* The parts of a run (see run.h), for the compute thread. */
+
+/* Loads the artifact's plan, the first time. */
+Status instance_load(Instance *instance, Executable **executable, Error *error);
+
+/* Writes the supplied variables, and gives the others their first values if they have none. */
+Status instance_make_ready(Instance *instance, NamedTensors supplied, Deadline *deadline,
+                           Error *error);
+
+/* Runs the artifact's plan or a variant of it once, on these variables and this step count. */
+Status instance_take_step(Instance *instance, Executable *executable, Bindings bindings,
+                          Error *error);
 
 #endif

@@ -112,12 +112,17 @@ static void read_metadata(Arena *arena, json_t *object, Safetensors *file)
         bail(STATUS_UNREADABLE, "safetensors: %s is %s", METADATA_KEY, json_kind_name(object));
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value)
-    {
+    json_object_foreach (object, key, value) {
         if (!json_is_string(value))
             bail(STATUS_UNREADABLE, "safetensors: the metadata %s must be a string", key);
         PUSH(arena, &file->metadata, (MetadataEntry){key, json_string_value(value)});
     }
+}
+
+static void align_elements(Arena *arena, Tensor *tensor)
+{
+    if ((uintptr_t)tensor->bytes % (size_t)dtype_size(tensor->type.dtype) != 0)
+        tensor->bytes = arena_copy(arena, tensor->bytes, (size_t)type_bytes(&tensor->type));
 }
 
 /* Kernels rely on aligned elements, and on a bool being 0 or 1. */
@@ -125,8 +130,7 @@ static void make_usable(Arena *arena, NamedTensor *entry)
 {
     Tensor *tensor = &entry->tensor;
     size_t size = (size_t)type_bytes(&tensor->type);
-    if ((uintptr_t)tensor->bytes % (size_t)dtype_size(tensor->type.dtype) != 0)
-        tensor->bytes = arena_copy(arena, tensor->bytes, size);
+    align_elements(arena, tensor);
     if (tensor->type.dtype != DTYPE_BOOL)
         return;
     const uint8_t *elements = tensor->bytes;
@@ -163,8 +167,7 @@ Safetensors safetensors_read(Arena *arena, const void *bytes, size_t size)
     Ranges ranges = {0};
     const char *name;
     json_t *entry;
-    json_object_foreach(header, name, entry)
-    {
+    json_object_foreach (header, name, entry) {
         if (strcmp(name, METADATA_KEY) == 0) {
             read_metadata(arena, entry, &file);
             continue;
@@ -255,6 +258,17 @@ Pieces safetensors_write(Arena *arena, const Safetensors *file)
             PUSH(arena, &pieces, (Data){size, entry.tensor.bytes});
     }
     return pieces;
+}
+
+Tensor safetensors_as_complex128(Arena *arena, Tensor tensor)
+{
+    Shape *shape = &tensor.type.shape;
+    if (tensor.type.dtype != DTYPE_FLOAT64 || shape->rank == 0 || shape->dims[shape->rank - 1] != 2)
+        return tensor;
+    tensor.type.dtype = DTYPE_COMPLEX128;
+    shape->dims[--shape->rank] = 0;
+    align_elements(arena, &tensor);
+    return tensor;
 }
 
 const char *safetensors_metadata(const Safetensors *file, const char *key)

@@ -1,15 +1,9 @@
-/* The safetensors format: a length, a JSON header, then the tensors' bytes. Both functions bail. */
+/* The safetensors format: a length, a JSON header, then the tensors' bytes. Its functions bail. */
 #ifndef GRAPHKILN_IR_FORMATS_SAFETENSORS_H
 #define GRAPHKILN_IR_FORMATS_SAFETENSORS_H
 
+#include "ir/formats/named_tensor.h"
 #include "ir/formats/pieces.h"
-
-typedef struct NamedTensor {
-    const char *name;
-    Tensor tensor;
-} NamedTensor;
-
-typedef VEC(NamedTensor) NamedTensors;
 
 typedef struct MetadataEntry {
     const char *key;
@@ -31,6 +25,9 @@ Safetensors safetensors_read(Arena *arena, const void *bytes, size_t size);
 /* The header, in the arena, and then each tensor's own bytes. Those that are NULL stay so.
  * The format has no complex128, which goes as F64 with a last axis of 2. */
 Pieces safetensors_write(Arena *arena, const Safetensors *file);
+
+/* Undoes that. Any other tensor comes back as it is. */
+Tensor safetensors_as_complex128(Arena *arena, Tensor tensor);
 
 /* NULL for a missing key. */
 const char *safetensors_metadata(const Safetensors *file, const char *key);

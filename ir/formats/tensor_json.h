@@ -7,6 +7,7 @@
 #define GRAPHKILN_IR_FORMATS_TENSOR_JSON_H
 
 #include "ir/formats/json.h"
+#include "ir/formats/named_tensor.h"
 #include "ir/formats/outline.h"
 #include "ir/formats/writer.h"
 
@@ -32,5 +33,8 @@ void put_tensor_data(Writer *writer, const Type *type, const void *bytes);
 
 /* {"dtype", "shape", "data"} */
 void put_tensor(Writer *writer, const Tensor *tensor);
+
+/* {name: tensor} */
+void put_named_tensors(Writer *writer, NamedTensors tensors);
 
 #endif

@@ -77,3 +77,13 @@ void put_tensor(Writer *writer, const Tensor *tensor)
     put_tensor_data(writer, &tensor->type, tensor->bytes);
     put_close(writer, '}');
 }
+
+void put_named_tensors(Writer *writer, NamedTensors tensors)
+{
+    put_open(writer, '{');
+    FOR_EACH (entry, tensors) {
+        put_key(writer, entry.name);
+        put_tensor(writer, &entry.tensor);
+    }
+    put_close(writer, '}');
+}

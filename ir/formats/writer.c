@@ -49,12 +49,6 @@ Status writer_finish(Writer *writer, Error *error)
     return STATUS_OK;
 }
 
-void writer_finish_or_bail(Writer *writer)
-{
-    if (writer_finish(writer, attempt_error()) != STATUS_OK)
-        bail_again();
-}
-
 void writer_free(Writer *writer)
 {
     memory_free(writer->bytes);

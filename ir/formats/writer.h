@@ -18,7 +18,6 @@ typedef struct Writer {
 
 /* STATUS_OK, or the refusal. After STATUS_OK `bytes` is not NULL, and a NUL follows them. */
 Status writer_finish(Writer *writer, Error *error);
-void writer_finish_or_bail(Writer *writer);
 void writer_free(Writer *writer);
 
 /* Frees the writer, and returns a copy of its text in the arena. It may bail. */

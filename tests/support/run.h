@@ -31,6 +31,9 @@ typedef struct Model {
 /* A copy with " for each '. */
 char *requote(Arena *arena, const char *text);
 
+/* The pieces end to end, and then a NUL. */
+char *pieces_join(Arena *arena, Pieces pieces);
+
 Model *model_compile(const char *document, const Setup *setup);
 void model_free(Model *model);
 

@@ -1,0 +1,182 @@
+#include "ir/driver/draft.h"
+
+#include <string.h>
+
+#include "ir/formats/document.h"
+#include "ir/formats/plan_json.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/pipeline.h"
+#include "ir/plan/encoding.h"
+#include "ir/plan/report.h"
+
+typedef struct DraftState {
+    DocumentView view;
+    Map blobs_by_digest; /* To each one's place in the list. */
+} DraftState;
+
+Status driver_new_ir(Ir **ir, Error *error)
+{
+    return ir_create(evaluate_primitive, ir, error);
+}
+
+static Status append_text(Ir *ir, const char *text, size_t size, Deadline *deadline, Error *error)
+{
+    Arena arena = {0};
+    json_t *document;
+    Status status = json_parse(&arena, text, size, &document, error);
+    ir->module.deadline = deadline;
+    if (status == STATUS_OK)
+        status = document_append(ir->main, document, NULL, error);
+    ir->module.deadline = NULL;
+    arena_free(&arena);
+    return status;
+}
+
+Status driver_read_ir(const char *text, size_t size, Deadline *deadline, Ir **ir, Error *error)
+{
+    *ir = NULL;
+    Status status = driver_new_ir(ir, error);
+    if (status != STATUS_OK)
+        return status;
+    status = append_text(*ir, text, size, deadline, error);
+    if (status != STATUS_OK) {
+        ir_free(*ir);
+        *ir = NULL;
+    }
+    return status;
+}
+
+/* Of two with one digest, the one that has its bytes stays. */
+static void add_blob(Draft *draft, const Data *data)
+{
+    Map *seen = &draft->state->blobs_by_digest;
+    int *place = map_get(seen, &data->digest, sizeof data->digest);
+    if (!place) {
+        place = arena_copy(&draft->arena, &draft->blobs.count, sizeof *place);
+        map_put(&draft->arena, seen, &data->digest, sizeof data->digest, place);
+        PUSH(&draft->arena, &draft->blobs, *data);
+    } else if (data->bytes) {
+        draft->blobs.items[*place] = *data;
+    }
+}
+
+typedef struct Beginning {
+    Draft *draft;
+    const Ir *ir;
+    const json_t *overrides;
+} Beginning;
+
+static void begin(void *context)
+{
+    const Beginning *job = context;
+    Draft *draft = job->draft;
+    draft->state = NEW(&draft->arena, DraftState);
+    DocumentView *view = &draft->state->view;
+    *view = document_view(job->ir);
+    or_bail(document_override(&draft->arena, view, job->overrides, attempt_error()));
+    ir_require_complete(job->ir, &view->options);
+    or_bail(document_write(&draft->document, view, attempt_error()));
+    draft->id = digest_of(draft->document.bytes, draft->document.size);
+    FOR_EACH (data, job->ir->large_data)
+        add_blob(draft, data);
+    draft->source_blob_count = draft->blobs.count;
+}
+
+Status draft_begin(Draft *draft, Ir *ir, const json_t *overrides, Error *error)
+{
+    *draft = (Draft){0};
+    return attempt(begin, &(Beginning){draft, ir, overrides}, error);
+}
+
+static void put_ports(Writer *writer, const char *key, Ports ports)
+{
+    put_key(writer, key);
+    put_open(writer, '[');
+    for (const Port *port = ports.items; port != ports.items + ports.count; port++) {
+        put_open(writer, '{');
+        put_string_field(writer, "name", port->name);
+        put_type_fields(writer, &port->type);
+        put_close(writer, '}');
+    }
+    put_close(writer, ']');
+}
+
+static void put_passes(Writer *writer, const Compilation *compilation)
+{
+    put_key(writer, "passes");
+    put_open(writer, '[');
+    for (int i = 0; i < compilation->pass_count; i++) {
+        put_open(writer, '{');
+        put_string_field(writer, "name", compilation->passes[i].name);
+        put_key(writer, "seconds");
+        put_float(writer, DTYPE_FLOAT32, (float)compilation->passes[i].seconds);
+        put_close(writer, '}');
+    }
+    put_close(writer, ']');
+}
+
+static void write_metadata(Draft *draft, const Compilation *compilation)
+{
+    const Plan *plan = compilation->plan;
+    size_t size = draft->document.size + draft->plan.size + pieces_size(draft->blobs);
+    Writer *writer = &draft->metadata;
+    put_open(writer, '{');
+    put_string_field(writer, "id", digest_text(&draft->id).text);
+    put_ports(writer, "inputs", plan->inputs);
+    put_ports(writer, "outputs", plan->outputs);
+    put_ports(writer, "variables", plan->variables);
+    put_int_field(writer, "replication_factor", plan->replicas);
+    put_key(writer, "flops");
+    write_format(writer, "%.18g", plan_flops(plan)); /* An integer, while int64 can hold it. */
+    put_int_field(writer, "size_bytes", (int64_t)size);
+    put_passes(writer, compilation);
+    put_key(writer, "memory");
+    put_plan_memory(writer, plan);
+    put_close(writer, '}');
+    or_bail(writer_finish(writer, attempt_error()));
+}
+
+typedef struct Compiling {
+    Draft *draft;
+    Deadline *deadline;
+} Compiling;
+
+static void compile(void *context)
+{
+    const Compiling *job = context;
+    Draft *draft = job->draft;
+    const DocumentView *view = &draft->state->view;
+    CompileJob request = {.ir = view->ir,
+                          .outputs = view->outputs,
+                          .options = view->options,
+                          .deadline = job->deadline,
+                          .verifies_each_pass = draft->verifies_each_pass};
+    Compilation compilation;
+    or_bail(compile_to_plan(&draft->arena, &request, &compilation, attempt_error()));
+
+    const void *bytes;
+    size_t size;
+    or_bail(plan_encode(&draft->arena, compilation.plan, &bytes, &size, attempt_error()));
+    write_bytes(&draft->plan, bytes, size);
+    or_bail(writer_finish(&draft->plan, attempt_error()));
+
+    FOR_EACH (constant, compilation.plan->constants) {
+        if (constant.declaration.data->size > SMALL_DATA_BYTES)
+            add_blob(draft, constant.declaration.data);
+    }
+    write_metadata(draft, &compilation);
+}
+
+Status draft_compile(Draft *draft, Deadline *deadline, Error *error)
+{
+    return attempt(compile, &(Compiling){draft, deadline}, error);
+}
+
+void draft_free(Draft *draft)
+{
+    writer_free(&draft->document);
+    writer_free(&draft->plan);
+    writer_free(&draft->metadata);
+    arena_free(&draft->arena);
+    *draft = (Draft){0};
+}

@@ -1,0 +1,88 @@
+#include "ir/driver/initial.h"
+
+#include <string.h>
+
+#include "ir/ops/random.h"
+#include "ir/passes/pipeline.h"
+
+enum {
+    LARGEST_REPEAT_BYTES = 16 << 10 /* What is copied from stays in the cache. */
+};
+
+bool variable_has_initial_value(const Port *variable)
+{
+    return variable->declaration.data || variable->declaration.init.kind != INIT_NONE ||
+           shape_count(&variable->type.shape) == 0;
+}
+
+/* Repeats the first `filled` bytes until there are `size`. */
+static void repeat_bytes(char *bytes, size_t filled, size_t size)
+{
+    size_t pattern = filled;
+    while (filled < size) {
+        size_t more = pattern < size - filled ? pattern : size - filled;
+        memcpy(bytes + filled, bytes, more);
+        filled += more;
+        if (pattern < LARGEST_REPEAT_BYTES)
+            pattern = filled;
+    }
+}
+
+typedef struct Draw {
+    uint64_t seed;
+    const Port *variable;
+    int group;
+} Draw;
+
+static Values build_draw(Builder *b, void *context)
+{
+    const Draw *draw = context;
+    const Port *variable = draw->variable;
+    Values outputs = {0};
+    give(b, &outputs,
+         ir_initial_value(b, draw->seed, variable->name, draw->group, &variable->type,
+                          &variable->declaration.init));
+    return outputs;
+}
+
+/* Draws by a small plan, so that `init` and the random ops share one generator. */
+static Status run_draw(const Artifact *artifact, Draw draw, RuntimeConfig config, void *into,
+                       Error *error)
+{
+    Arena arena = {0};
+    Program program = {0};
+    Compilation compilation;
+    Status status = compile_built(&arena, build_draw, &draw, &compilation, error);
+    if (status == STATUS_OK)
+        status = program_load(&program, compilation.plan, artifact, config, error);
+    if (status == STATUS_OK)
+        status = executable_run(program.executable, &(Bindings){.outputs = &into}, error);
+    program_unload(&program);
+    arena_free(&arena);
+    return status;
+}
+
+Status variable_initialize(const Artifact *artifact, const Port *variable, RuntimeConfig config,
+                           void *into, Error *error)
+{
+    const Plan *plan = artifact_plan(artifact);
+    const Declaration *declaration = &variable->declaration;
+    int groups = plan->replicas / declaration->grouping.size;
+    size_t size = (size_t)type_bytes(&variable->type);
+    if (size == 0)
+        return STATUS_OK;
+    if (declaration->data)
+        return artifact_read_data(artifact, declaration->data, into, error);
+    if (declaration->init.kind == INIT_FILL) {
+        size_t element_size = (size_t)dtype_size(variable->type.dtype);
+        memcpy(into, declaration->init.fill, element_size);
+        repeat_bytes(into, element_size, (size_t)groups * size);
+        return STATUS_OK;
+    }
+    for (int group = 0; group < groups; group++) {
+        Draw draw = {plan->seed, variable, group};
+        if (run_draw(artifact, draw, config, (char *)into + (size_t)group * size, error))
+            return error_prefix(error, "the init of %s", variable->name);
+    }
+    return STATUS_OK;
+}

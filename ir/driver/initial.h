@@ -1,0 +1,13 @@
+/* A variable's first value, from its data or its `init`. */
+#ifndef GRAPHKILN_IR_DRIVER_INITIAL_H
+#define GRAPHKILN_IR_DRIVER_INITIAL_H
+
+#include "ir/driver/program.h"
+
+bool variable_has_initial_value(const Port *variable);
+
+/* Writes one tensor for each replica group, end to end. */
+Status variable_initialize(const Artifact *artifact, const Port *variable, RuntimeConfig config,
+                           void *into, Error *error);
+
+#endif

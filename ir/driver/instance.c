@@ -1,0 +1,386 @@
+/* A variable's memory is a row of copies. First comes one for each replica group, which is that of
+ * the group's first member, so that the value that clients see is in one piece. Then come those
+ * of the other members, unless the variable is sharded and they share the first's. */
+#include "ir/driver/instance.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/core/memory.h"
+#include "ir/driver/initial.h"
+#include "ir/driver/upload.h"
+#include "ir/plan/report.h"
+
+typedef struct Variable {
+    const Port *port;
+    char *copies;
+    size_t size; /* Of one copy. */
+    int groups;
+    int copy_count;
+    bool is_assigned;    /* By the plan. */
+    int64_t supplied_to; /* The last request that named it, counted from 1. */
+    enum {
+        VARIABLE_EMPTY,
+        VARIABLE_INITIAL,
+        VARIABLE_WRITTEN
+    } state;
+} Variable;
+
+struct Instance {
+    Arena arena;
+    Artifact *artifact;
+    const Plan *plan;
+    RuntimeConfig config;
+    Program program;
+    Variable *variables;
+    void **addresses; /* As Bindings wants them. */
+    int empty_count;
+    bool has_stepped;
+    int64_t step;
+    int64_t revision;
+    int64_t requests;
+};
+
+static char *copy_of_replica(const Variable *variable, int replica)
+{
+    Grouping grouping = variable->port->declaration.grouping;
+    int member =
+        variable->copy_count == variable->groups ? 0 : grouping_member_of(grouping, replica);
+    int copy = member * variable->groups + grouping_group_of(grouping, replica);
+    return variable->copies + (size_t)copy * variable->size;
+}
+
+static void require_room(const Plan *plan)
+{
+    size_t bytes = (size_t)plan_memory_report(plan).host_bytes;
+    if (!memory_charge(bytes)) {
+        memory_refusal(attempt_error(), bytes);
+        or_bail(error_prefix(attempt_error(), "loading the artifact"));
+    }
+    memory_refund(bytes);
+}
+
+static void allocate_variables(void *context)
+{
+    Instance *instance = context;
+    const Plan *plan = instance->plan;
+    require_room(plan);
+    size_t replicas = (size_t)plan->replicas;
+    instance->variables = NEW_ARRAY(&instance->arena, Variable, plan->variables.count);
+    instance->addresses = NEW_ARRAY(&instance->arena, void *, plan->variables.count *replicas);
+    for (int i = 0; i < plan->variables.count; i++) {
+        const Port *port = &plan->variables.items[i];
+        Variable *variable = &instance->variables[i];
+        variable->port = port;
+        variable->size = (size_t)type_bytes(&port->type);
+        variable->groups = plan->replicas / port->declaration.grouping.size;
+        variable->copy_count =
+            port->declaration.location.sharded ? variable->groups : plan->replicas;
+        variable->copies =
+            tensor_alloc(&instance->arena, (size_t)variable->copy_count * variable->size);
+        for (int replica = 0; replica < plan->replicas; replica++)
+            instance->addresses[i * replicas + replica] = copy_of_replica(variable, replica);
+    }
+    FOR_EACH (index, plan->assigned)
+        instance->variables[index].is_assigned = true;
+    instance->empty_count = plan->variables.count;
+}
+
+Status instance_new(Artifact *artifact, RuntimeConfig config, Instance **instance, Error *error)
+{
+    *instance = memory_alloc(sizeof **instance);
+    if (!*instance)
+        return memory_refusal(error, sizeof **instance);
+    **instance = (Instance){
+        .artifact = artifact_retain(artifact), .plan = artifact_plan(artifact), .config = config};
+    Status status = attempt(allocate_variables, *instance, error);
+    if (status != STATUS_OK) {
+        instance_free(*instance);
+        *instance = NULL;
+    }
+    return status;
+}
+
+void instance_free(Instance *instance)
+{
+    if (!instance)
+        return;
+    program_unload(&instance->program);
+    arena_free(&instance->arena);
+    artifact_release(instance->artifact);
+    memory_free(instance);
+}
+
+Artifact *instance_artifact(const Instance *instance)
+{
+    return instance->artifact;
+}
+
+RuntimeConfig instance_config(const Instance *instance)
+{
+    return instance->config;
+}
+
+int64_t instance_step(const Instance *instance)
+{
+    return instance->step;
+}
+
+int64_t instance_revision(const Instance *instance)
+{
+    return instance->revision;
+}
+
+static bool has_changed(const Instance *instance, const Variable *variable)
+{
+    return variable->state == VARIABLE_WRITTEN || (variable->is_assigned && instance->has_stepped);
+}
+
+void instance_reset(Instance *instance)
+{
+    for (int i = 0; i < instance->plan->variables.count; i++) {
+        Variable *variable = &instance->variables[i];
+        if (has_changed(instance, variable)) {
+            variable->state = VARIABLE_EMPTY;
+            instance->empty_count++;
+        }
+    }
+    instance->has_stepped = false;
+    instance->step = 0;
+    instance->revision++;
+}
+
+static Variable *find_variable(const Instance *instance, const char *name)
+{
+    const Port *port = artifact_find_variable(instance->artifact, name);
+    if (!port)
+        refuse_unknown_port(instance->plan, name, false);
+    return &instance->variables[port - instance->plan->variables.items];
+}
+
+static bool is_unset(const Variable *variable)
+{
+    return variable->state == VARIABLE_EMPTY && !variable_has_initial_value(variable->port);
+}
+
+static _Noreturn void refuse_unset(const Variable *variable)
+{
+    Error *error = attempt_error();
+    fail(error, STATUS_INVALID, "the variable %s has no data or init, and no value was supplied",
+         variable->port->name);
+    error_add_text(error, "tensor", variable->port->name);
+    bail_again();
+}
+
+static void share_with_members(const Variable *variable)
+{
+    size_t whole = (size_t)variable->groups * variable->size;
+    for (int member = 1; member < variable->copy_count / variable->groups; member++)
+        memcpy(variable->copies + (size_t)member * whole, variable->copies, whole);
+}
+
+static void note_write(Instance *instance, Variable *variable, int state)
+{
+    instance->empty_count -= variable->state == VARIABLE_EMPTY;
+    variable->state = state;
+}
+
+static void require_value(Instance *instance, Variable *variable, RuntimeConfig config)
+{
+    if (variable->state != VARIABLE_EMPTY)
+        return;
+    if (is_unset(variable))
+        refuse_unset(variable);
+    or_bail(variable_initialize(instance->artifact, variable->port, config, variable->copies,
+                                attempt_error()));
+    share_with_members(variable);
+    note_write(instance, variable, VARIABLE_INITIAL);
+}
+
+static bool has_drifted(const Variable *variable)
+{
+    size_t whole = (size_t)variable->groups * variable->size;
+    size_t rest = (size_t)(variable->copy_count - variable->groups) * variable->size;
+    return memcmp(variable->copies, variable->copies + whole, rest) != 0;
+}
+
+static Tensor copy_every_replica(Arena *arena, const Variable *variable)
+{
+    char *bytes = tensor_alloc(arena, (size_t)variable->copy_count * variable->size);
+    for (int replica = 0; replica < variable->copy_count; replica++)
+        memcpy(bytes + (size_t)replica * variable->size, copy_of_replica(variable, replica),
+               variable->size);
+    return (Tensor){type_stacked(variable->port->type, variable->copy_count), bytes};
+}
+
+static Tensor read_variable(Arena *arena, const Variable *variable, const VariableQuery *query)
+{
+    if ((query->keeps_drift || query->only_changes) && has_drifted(variable))
+        return copy_every_replica(arena, variable);
+    Tensor tensor = {type_replicated(variable->port->type, variable->groups), variable->copies};
+    if (!query->borrows)
+        tensor.bytes = arena_copy(arena, tensor.bytes, (size_t)variable->groups * variable->size);
+    return tensor;
+}
+
+typedef struct Reading {
+    Instance *instance;
+    const VariableQuery *query;
+    Variables *variables;
+} Reading;
+
+static void read_variables(void *context)
+{
+    const Reading *job = context;
+    Instance *instance = job->instance;
+    const VariableQuery *query = job->query;
+    Arena *arena = &job->variables->arena;
+    RuntimeConfig this_thread = {instance->config.isa, 1};
+    int count = query->name_count ? query->name_count : instance->plan->variables.count;
+    bool *is_listed = NEW_ARRAY(arena, bool, instance->plan->variables.count);
+    for (int i = 0; i < count; i++) {
+        Variable *variable =
+            query->name_count ? find_variable(instance, query->names[i]) : &instance->variables[i];
+        if (is_listed[variable - instance->variables] ||
+            (query->skips_unset && is_unset(variable)) ||
+            (query->only_changes && !has_changed(instance, variable)))
+            continue;
+        is_listed[variable - instance->variables] = true;
+        require_value(instance, variable, this_thread);
+        NamedTensor entry = {arena_text(arena, variable->port->name),
+                             read_variable(arena, variable, query)};
+        PUSH(arena, &job->variables->tensors, entry);
+    }
+}
+
+Status instance_read(Instance *instance, const VariableQuery *query, Variables *variables,
+                     Error *error)
+{
+    *variables = (Variables){.has_step = true, .step = instance->step};
+    return attempt(read_variables, &(Reading){instance, query, variables}, error);
+}
+
+static void write_variable(Instance *instance, Variable *variable, const Tensor *tensor)
+{
+    const char *bytes = tensor->bytes;
+    size_t size = (size_t)type_bytes(&tensor->type);
+    if (size == (size_t)variable->groups * variable->size) {
+        memmove(variable->copies, bytes, size);
+        share_with_members(variable);
+    } else {
+        for (int replica = 0; replica < variable->copy_count; replica++)
+            memcpy(copy_of_replica(variable, replica), bytes + (size_t)replica * variable->size,
+                   variable->size);
+    }
+    note_write(instance, variable, VARIABLE_WRITTEN);
+    instance->revision++;
+}
+
+typedef struct Writing {
+    Instance *instance;
+    NamedTensors tensors;
+    Deadline *deadline;
+} Writing;
+
+static void write_variables(void *context)
+{
+    const Writing *job = context;
+    Instance *instance = job->instance;
+    FOR_EACH (entry, job->tensors) {
+        Expected expected =
+            expected_variable(instance->plan, find_variable(instance, entry.name)->port);
+        expected_require(&expected, entry.name, &entry.tensor.type);
+    }
+    FOR_EACH (entry, job->tensors)
+        write_variable(instance, find_variable(instance, entry.name), &entry.tensor);
+}
+
+Status instance_write(Instance *instance, const Variables *variables, Error *error)
+{
+    Status status = attempt(write_variables, &(Writing){instance, variables->tensors}, error);
+    if (status == STATUS_OK && variables->has_step) {
+        instance->step = variables->step;
+        instance->revision++;
+    }
+    return status;
+}
+
+/* One at a time, so that nothing is drawn in `source` that the instance does not take. */
+static Status copy_variable(Instance *instance, Instance *source, const Port *port, Error *error)
+{
+    VariableQuery query = {&port->name, 1, .skips_unset = true, .borrows = true};
+    query.keeps_drift =
+        source->plan->replicas == instance->plan->replicas && !port->declaration.location.sharded;
+    Variables value;
+    Status status = instance_read(source, &query, &value, error);
+    if (status == STATUS_OK)
+        status = instance_write(instance, &value, error);
+    variables_free(&value);
+    return status;
+}
+
+Status instance_copy_from(Instance *instance, Instance *source, Error *error)
+{
+    FOR_EACH (port, instance->plan->variables) {
+        if (artifact_find_variable(source->artifact, port.name) &&
+            copy_variable(instance, source, &port, error) != STATUS_OK)
+            return error_prefix(error, "variables_from");
+    }
+    return instance_write(instance, &(Variables){.has_step = true, .step = source->step}, error);
+}
+
+/* Refuses before anything is written, unless the tensors cover every variable that is unset. */
+static void require_all_supplied(Instance *instance, NamedTensors tensors)
+{
+    int64_t request = ++instance->requests;
+    FOR_EACH (entry, tensors)
+        find_variable(instance, entry.name)->supplied_to = request;
+    for (int i = 0; i < instance->plan->variables.count; i++) {
+        const Variable *variable = &instance->variables[i];
+        if (is_unset(variable) && variable->supplied_to != request)
+            refuse_unset(variable);
+    }
+}
+
+static void make_ready(void *context)
+{
+    const Writing *job = context;
+    Instance *instance = job->instance;
+    if (instance->empty_count > 0)
+        require_all_supplied(instance, job->tensors);
+    write_variables(context);
+    for (int i = 0; instance->empty_count > 0; i++) {
+        deadline_enforce(job->deadline);
+        require_value(instance, &instance->variables[i], instance->config);
+    }
+}
+
+Status instance_make_ready(Instance *instance, NamedTensors supplied, Deadline *deadline,
+                           Error *error)
+{
+    return attempt(make_ready, &(Writing){instance, supplied, deadline}, error);
+}
+
+Status instance_load(Instance *instance, Executable **executable, Error *error)
+{
+    Status status = STATUS_OK;
+    if (!instance->program.executable)
+        status = program_load(&instance->program, instance->plan, instance->artifact,
+                              instance->config, error);
+    *executable = instance->program.executable;
+    return status;
+}
+
+Status instance_take_step(Instance *instance, Executable *executable, Bindings bindings,
+                          Error *error)
+{
+    bindings.variables = instance->addresses;
+    bindings.step = instance->step;
+    Status status = executable_run(executable, &bindings, error);
+    if (status != STATUS_OK)
+        return status;
+    instance->has_stepped = true;
+    instance->step++;
+    instance->revision++;
+    return STATUS_OK;
+}

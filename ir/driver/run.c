@@ -1,0 +1,360 @@
+#include "ir/driver/run.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/core/memory.h"
+#include "ir/driver/program.h"
+#include "ir/driver/upload.h"
+#include "ir/driver/variant.h"
+#include "ir/formats/tensor_json.h"
+#include "ir/formats/tensor_text.h"
+
+/* A print inside a long loop must not fill the memory. Past this the reply only counts them. */
+enum {
+    MOST_PRINTED_BYTES = 16 << 20
+};
+
+/* Where an input or an output lies for each step and replica. */
+typedef struct Stream {
+    char *bytes;
+    size_t replica_stride;
+    size_t step_stride; /* 0 if every step uses the same. */
+} Stream;
+
+struct Run {
+    Arena arena;
+    Artifact *artifact;
+    RunOptions options; /* Without `fetch`. */
+    Variant variant;
+    Program variant_program;
+    const Plan *plan; /* The variant's, or else the artifact's. */
+
+    NamedTensors variables; /* To set first. */
+    NamedTensors outputs;
+    Stream *streams;  /* The inputs', then the outputs'. */
+    void **addresses; /* Likewise, as Bindings wants them. */
+
+    Executable *executable; /* NULL until it has begun. */
+    int64_t steps_done;
+    int64_t instance_step;
+    double *step_seconds;
+    Writer prints; /* JSON strings. */
+    int64_t prints_dropped;
+    Writer text;
+};
+
+static int64_t step_count(const Run *run)
+{
+    return run->options.steps ? run->options.steps : 1;
+}
+
+static bool expect_input(const void *context, const char *name, Expected *expected)
+{
+    const Run *run = context;
+    const Plan *plan = artifact_plan(run->artifact);
+    const Port *input = artifact_find_input(run->artifact, name);
+    const Port *variable = input ? NULL : artifact_find_variable(run->artifact, name);
+    if (variable) {
+        *expected = expected_variable(plan, variable);
+        return true;
+    }
+    if (!input)
+        refuse_unknown_port(plan, name, true);
+    *expected = (Expected){type_replicated(input->type, plan->replicas)};
+    /* Otherwise no tensor could hold a slice for each step. */
+    int64_t bytes = type_bytes(&expected->usual);
+    if (run->options.steps && run->options.steps <= MAX_TENSOR_BYTES / (bytes ? bytes : 1)) {
+        expected->other = type_stacked(expected->usual, run->options.steps).shape;
+        expected->other_meaning = "a slice for each step";
+    }
+    return true;
+}
+
+static Stream stream_of(const Port *port, int replicas, const Tensor *tensor)
+{
+    size_t size = (size_t)type_bytes(&port->type);
+    bool has_steps = tensor->type.shape.rank > port->type.shape.rank + (replicas > 1);
+    return (Stream){tensor->bytes, size, has_steps ? size * (size_t)replicas : 0};
+}
+
+static _Noreturn void refuse_missing(const Run *run, const Port *input)
+{
+    Error *error = attempt_error();
+    Type type = type_replicated(input->type, run->plan->replicas);
+    fail(error, STATUS_INVALID, "the input %s is missing: it is %s", input->name,
+         type_text(&type).text);
+    error_add_text(error, "tensor", input->name);
+    error_at(error, "/inputs");
+    bail_again();
+}
+
+static void bind_inputs(Run *run, NamedTensors tensors)
+{
+    Ports inputs = artifact_plan(run->artifact)->inputs;
+    FOR_EACH (entry, tensors) {
+        const Port *input = artifact_find_input(run->artifact, entry.name);
+        if (input)
+            run->streams[input - inputs.items] =
+                stream_of(input, run->plan->replicas, &entry.tensor);
+        else
+            PUSH(&run->arena, &run->variables, entry);
+    }
+    for (int i = 0; i < inputs.count; i++) {
+        if (!run->streams[i].bytes)
+            refuse_missing(run, &inputs.items[i]);
+    }
+}
+
+static void allocate_outputs(Run *run)
+{
+    const Plan *plan = run->plan;
+    for (int i = 0; i < plan->outputs.count; i++) {
+        const Port *port = &plan->outputs.items[i];
+        Tensor tensor = {type_replicated(port->type, plan->replicas)};
+        if (run->options.steps && !run->options.keeps_last)
+            tensor.type = type_stacked(tensor.type, run->options.steps);
+        type_require_valid(&tensor.type);
+        tensor.bytes = tensor_alloc(&run->arena, (size_t)type_bytes(&tensor.type));
+        PUSH(&run->arena, &run->outputs, (NamedTensor){port->name, tensor});
+        run->streams[plan->inputs.count + i] = stream_of(port, plan->replicas, &tensor);
+    }
+}
+
+typedef struct Preparing {
+    Run *run;
+    const RunOptions *options;
+    Body body;
+    Deadline *deadline;
+} Preparing;
+
+static void prepare(void *context)
+{
+    const Preparing *job = context;
+    Run *run = job->run;
+    if (run->options.steps < 0)
+        bail(STATUS_INVALID, "steps must be at least 1, but is %" PRId64, run->options.steps);
+    Upload upload =
+        upload_read(&run->arena, job->body, &(UploadRules){"inputs", false, expect_input, run});
+    if (job->options->fetch_count > 0 || job->options->check != RUN_CHECK_NONE) {
+        variant_compile(&run->variant, run->artifact, job->options, job->deadline);
+        run->plan = run->variant.plan;
+    }
+    const Plan *plan = run->plan;
+    size_t port_count = (size_t)plan->inputs.count + (size_t)plan->outputs.count;
+    run->streams = NEW_ARRAY(&run->arena, Stream, port_count);
+    run->addresses = NEW_ARRAY(&run->arena, void *, port_count * plan->replicas);
+    if (run->options.profile)
+        run->step_seconds = NEW_ARRAY(&run->arena, double, plan->main.steps.count);
+    bind_inputs(run, upload.tensors);
+    allocate_outputs(run);
+}
+
+Status run_prepare(Artifact *artifact, const RunOptions *options, Body body, Deadline *deadline,
+                   Run **run, Error *error)
+{
+    *run = memory_alloc(sizeof **run);
+    if (!*run)
+        return memory_refusal(error, sizeof **run);
+    **run = (Run){.artifact = artifact_retain(artifact),
+                  .options = *options,
+                  .plan = artifact_plan(artifact)};
+    Status status = attempt(prepare, &(Preparing){*run, options, body, deadline}, error);
+    if (status != STATUS_OK) {
+        run_free(*run);
+        *run = NULL;
+    }
+    return status;
+}
+
+void run_free(Run *run)
+{
+    if (!run)
+        return;
+    program_unload(&run->variant_program);
+    variant_free(&run->variant);
+    writer_free(&run->prints);
+    writer_free(&run->text);
+    arena_free(&run->arena);
+    artifact_release(run->artifact);
+    memory_free(run);
+}
+
+static Status collect_print(void *context, const char *title, const Tensor *tensor, Error *error)
+{
+    Run *run = context;
+    if (run->prints.size > MOST_PRINTED_BYTES) {
+        run->prints_dropped++;
+        return STATUS_OK;
+    }
+    Writer *line = &run->text;
+    line->size = 0;
+    if (title && *title)
+        write_format(line, "%s: ", title);
+    write_tensor_text(line, tensor);
+    if (writer_finish(line, error) != STATUS_OK)
+        return error->status;
+    put_string_part(&run->prints, line->bytes, line->size);
+    return writer_finish(&run->prints, error);
+}
+
+static Status begin(Run *run, Instance *instance, Deadline *deadline, Error *error)
+{
+    assert(instance_artifact(instance) == run->artifact);
+    Executable *executable;
+    Status status;
+    if (run->variant.plan) {
+        status = program_load(&run->variant_program, run->plan, run->artifact,
+                              instance_config(instance), error);
+        executable = run->variant_program.executable;
+    } else {
+        status = instance_load(instance, &executable, error);
+    }
+    if (status == STATUS_OK)
+        status = instance_make_ready(instance, run->variables, deadline, error);
+    if (status == STATUS_OK)
+        run->executable = executable;
+    return status;
+}
+
+static Status take_step(Run *run, Instance *instance, Deadline *deadline, Error *error)
+{
+    const Plan *plan = run->plan;
+    size_t replicas = (size_t)plan->replicas;
+    for (int i = 0; i < plan->inputs.count + plan->outputs.count; i++) {
+        const Stream *stream = &run->streams[i];
+        char *slice = stream->bytes + (size_t)run->steps_done * stream->step_stride;
+        for (size_t replica = 0; replica < replicas; replica++)
+            run->addresses[i * replicas + replica] = slice + replica * stream->replica_stride;
+    }
+    Bindings bindings = {.inputs = (const void *const *)run->addresses,
+                         .outputs = run->addresses + plan->inputs.count * replicas,
+                         .deadline = deadline,
+                         .print = collect_print,
+                         .context = run,
+                         .step_seconds = run->step_seconds};
+    Status status = deadline_check(deadline, error);
+    if (status == STATUS_OK)
+        status = instance_take_step(instance, run->executable, bindings, error);
+    if (status != STATUS_OK)
+        return error_prefix(error, "step %" PRId64, instance_step(instance));
+    run->steps_done++;
+    return STATUS_OK;
+}
+
+Status run_advance(Run *run, Instance *instance, double seconds, Deadline *deadline, Error *error)
+{
+    double until = step_count(run) > 1 ? clock_seconds() + seconds : 0;
+    Status status = run->executable ? STATUS_OK : begin(run, instance, deadline, error);
+    while (status == STATUS_OK && !run_is_done(run)) {
+        status = take_step(run, instance, deadline, error);
+        if (!run_is_done(run) && clock_seconds() >= until)
+            break;
+    }
+    run->instance_step = instance_step(instance);
+    if (status != STATUS_OK)
+        error_add_number(error, "step", run->instance_step);
+    return status;
+}
+
+bool run_is_done(const Run *run)
+{
+    return run->steps_done == step_count(run);
+}
+
+int64_t run_steps_done(const Run *run)
+{
+    return run->steps_done;
+}
+
+NamedTensors run_outputs(const Run *run)
+{
+    return run->outputs;
+}
+
+static void put_prints(Writer *writer, const Run *run)
+{
+    put_open(writer, '[');
+    write_bytes(writer, run->prints.bytes, run->prints.size);
+    if (run->prints_dropped) {
+        put_separator(writer);
+        write_format(writer, "\"(%" PRId64 " more prints are left out)\"", run->prints_dropped);
+    }
+    put_close(writer, ']');
+}
+
+static void put_profile(Writer *writer, const Run *run)
+{
+    put_open(writer, '[');
+    for (int i = 0; i < run->plan->main.steps.count; i++) {
+        const Step *step = run->plan->main.steps.items[i];
+        put_open(writer, '{');
+        put_int_field(writer, "index", i);
+        put_string_field(writer, "kind", step_kind_name(step->kind));
+        put_string_field(writer, "op", step->op);
+        put_string_field(writer, "name", step->name);
+        put_key(writer, "seconds");
+        put_float(writer, DTYPE_FLOAT32, (float)run->step_seconds[i]);
+        put_close(writer, '}');
+    }
+    put_close(writer, ']');
+}
+
+typedef struct Replying {
+    Run *run;
+    Pieces *pieces;
+} Replying;
+
+static void reply_json(void *context)
+{
+    const Replying *job = context;
+    Run *run = job->run;
+    Writer *writer = &run->text;
+    put_open(writer, '{');
+    put_key(writer, "outputs");
+    put_named_tensors(writer, run->outputs);
+    put_key(writer, "prints");
+    put_prints(writer, run);
+    put_int_field(writer, "step", run->instance_step);
+    if (run->options.profile) {
+        put_key(writer, "profile");
+        put_profile(writer, run);
+    }
+    put_close(writer, '}');
+    or_bail(writer_finish(writer, attempt_error()));
+    PUSH(&run->arena, job->pieces, (Data){writer->size, writer->bytes});
+}
+
+/* Moves what run->text holds to the file's metadata. */
+static void add_metadata(Run *run, Safetensors *file, const char *key)
+{
+    const char *text = writer_move_to(&run->arena, &run->text);
+    PUSH(&run->arena, &file->metadata, (MetadataEntry){key, text});
+}
+
+static void reply_safetensors(void *context)
+{
+    const Replying *job = context;
+    Run *run = job->run;
+    Safetensors file = {run->outputs};
+    write_int(&run->text, run->instance_step);
+    add_metadata(run, &file, "step");
+    if (run->prints.size > 0) {
+        put_prints(&run->text, run);
+        add_metadata(run, &file, "prints");
+    }
+    if (run->options.profile) {
+        put_profile(&run->text, run);
+        add_metadata(run, &file, "profile");
+    }
+    *job->pieces = safetensors_write(&run->arena, &file);
+}
+
+Status run_reply(Run *run, Encoding encoding, Pieces *pieces, Error *error)
+{
+    *pieces = (Pieces){0};
+    writer_free(&run->text);
+    return attempt(encoding == ENCODING_JSON ? reply_json : reply_safetensors,
+                   &(Replying){run, pieces}, error);
+}

@@ -1,0 +1,41 @@
+/* The named tensors of a request, from JSON or safetensors, checked against an artifact's ports. */
+#ifndef GRAPHKILN_IR_DRIVER_UPLOAD_H
+#define GRAPHKILN_IR_DRIVER_UPLOAD_H
+
+#include "ir/driver/variables.h"
+
+/* A tensor may have either shape. Flat data that fits both gets the usual one. */
+typedef struct Expected {
+    Type usual;
+    Shape other;
+    const char *other_meaning; /* For messages. NULL if there is no other shape. */
+} Expected;
+
+typedef struct UploadRules {
+    const char *key; /* Of the JSON object that holds the tensors. */
+    bool takes_step;
+    /* Returns false to pass over a tensor. It may bail. */
+    bool (*expect)(const void *context, const char *name, Expected *expected);
+    const void *context;
+} UploadRules;
+
+typedef struct Upload {
+    NamedTensors tensors;
+    bool has_step;
+    int64_t step;
+} Upload;
+
+/* All of these may bail. The tensors live in the arena, or in the body. */
+Upload upload_read(Arena *arena, Body body, const UploadRules *rules);
+
+/* A variable is given whole for each group, or else for each replica. */
+Expected expected_variable(const Plan *plan, const Port *variable);
+void expected_require(const Expected *expected, const char *name, const Type *type);
+
+_Noreturn void refuse_unknown_port(const Plan *plan, const char *name, bool inputs_count);
+
+/* The type with a leading axis of `count`; and the same unless that is 1. */
+Type type_stacked(Type type, int64_t count);
+Type type_replicated(Type type, int count);
+
+#endif

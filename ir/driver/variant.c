@@ -1,0 +1,63 @@
+#include "ir/driver/variant.h"
+
+#include "ir/passes/pipeline.h"
+
+/* By name, or else by id. */
+static Value *resolve_fetch(const Ir *ir, const char *name)
+{
+    const Value *by_id = graph_find(ir->main, name) ? NULL : ir_find_tensor(ir, name);
+    if (by_id && !graph_contains(ir->main, by_id))
+        bail(STATUS_NOT_IN_GRAPH, "only a tensor of the main graph can be fetched, not %s", name);
+    return graph_resolve(ir->main, by_id ? by_id->name : name);
+}
+
+static Values list_outputs(Arena *arena, const Ir *ir, const RunOptions *options)
+{
+    Values outputs = {0};
+    bool *is_listed = NEW_ARRAY(arena, bool, ir->module.value_count);
+    FOR_EACH (output, ir->main->outputs) {
+        PUSH(arena, &outputs, output);
+        is_listed[output->id] = true;
+    }
+    for (int i = 0; i < options->fetch_count; i++) {
+        Value *fetched = resolve_fetch(ir, options->fetch[i]);
+        if (!is_listed[fetched->id])
+            PUSH(arena, &outputs, fetched);
+        is_listed[fetched->id] = true;
+    }
+    return outputs;
+}
+
+void variant_compile(Variant *variant, const Artifact *artifact, const RunOptions *options,
+                     Deadline *deadline)
+{
+    static const Watch watches[] = {
+        [RUN_CHECK_NONE] = WATCH_NOTHING,
+        [RUN_CHECK_NAN] = WATCH_NAN,
+        [RUN_CHECK_FINITE] = WATCH_NON_FINITE,
+    };
+    Error *error = attempt_error();
+    or_bail(artifact_source(artifact, false, deadline, &variant->ir, error));
+    CompileJob job = {.ir = variant->ir,
+                      .outputs = list_outputs(&variant->arena, variant->ir, options),
+                      .options = variant->ir->options,
+                      .watch = watches[options->check],
+                      .deadline = deadline};
+    Compilation compilation;
+    Status status = compile_to_plan(&variant->arena, &job, &compilation, error);
+    /* What it keeps alive may not fit the budget, which is no reason to refuse a look. */
+    if (status == STATUS_OVER_BUDGET) {
+        job.options.memory_budget_bytes = 0;
+        status = compile_to_plan(&variant->arena, &job, &compilation, error);
+    }
+    or_bail(status);
+    variant->plan = compilation.plan;
+}
+
+void variant_free(Variant *variant)
+{
+    arena_free(&variant->arena);
+    if (variant->ir)
+        ir_free(variant->ir);
+    *variant = (Variant){0};
+}
