@@ -64,8 +64,7 @@ static void admit_callee(Graph *graph, const Graph *named)
     if (graph_block_opener(callee))
         bail(STATUS_CONFLICT, "graph \"%s\" has a block that is still open", callee->name);
 
-    int block_depth = graph->state.scope ? graph->state.scope->depth : 0;
-    graph_reach_depth(graph, block_depth + 1 + callee->state.nesting);
+    graph_reach_depth(graph, graph_open_blocks(graph) + 1 + callee->state.nesting);
     PUSH(&graph->tables, &graph->calls, callee);
     if (!callee->state.is_frozen) {
         graph_save(callee);
@@ -165,6 +164,8 @@ static void append(Graph *graph, Node *node)
 {
     Ir *ir = graph->ir;
     int index = graph->ops.count;
+    PUSH(&graph->tables, &graph->depths,
+         graph_open_blocks(graph) - (graph_block_opener(graph) == node));
     PUSH(&graph->tables, &graph->ops, node);
     ir->op_count++;
     ir->collective_count += (node->op->flags & OP_COLLECTIVE) != 0;

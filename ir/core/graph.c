@@ -93,9 +93,8 @@ void graph_add_output(Graph *graph, Value *tensor)
 
 void graph_open_block(Graph *graph, const Node *opener)
 {
-    const Scope *outer = graph->state.scope;
     Scope *scope = NEW(&graph->ir->arena, Scope);
-    *scope = (Scope){opener, outer, outer ? outer->depth + 1 : 1};
+    *scope = (Scope){opener, graph->state.scope, graph_open_blocks(graph) + 1};
     graph_reach_depth(graph, scope->depth);
     graph->state.scope = scope;
 }
@@ -110,6 +109,11 @@ void graph_close_block(Graph *graph)
 const Node *graph_block_opener(const Graph *graph)
 {
     return graph->state.scope ? graph->state.scope->opener : NULL;
+}
+
+int graph_open_blocks(const Graph *graph)
+{
+    return graph->state.scope ? graph->state.scope->depth : 0;
 }
 
 void graph_reach_depth(Graph *graph, int depth)

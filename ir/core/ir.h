@@ -62,10 +62,11 @@ struct Graph {
     Values op_state;  /* The variables that ops declared for themselves. */
     Values constants; /* The named ones. A literal is a constant with no name, in no list. */
     Nodes ops;        /* In the order in which they take effect, block markers included. */
-    Values outputs;   /* Each stands for what its name holds after the last op. */
-    Values tensors;   /* All that have a name, oldest first. */
-    Map names;        /* From a tensor's name to its Value. */
-    Graphs calls;     /* The callee of each call. */
+    Ints depths;    /* For each op: how many blocks enclose it. A block's markers lie outside it. */
+    Values outputs; /* Each stands for what its name holds after the last op. */
+    Values tensors; /* All that have a name, oldest first. */
+    Map names;      /* From a tensor's name to its Value. */
+    Graphs calls;   /* The callee of each call. */
     GraphState state;
 
     VEC(Forgotten) forgotten;
@@ -211,6 +212,8 @@ void graph_close_block(Graph *graph);
 
 /* The marker that opened the innermost open block, or NULL. */
 const Node *graph_block_opener(const Graph *graph);
+
+int graph_open_blocks(const Graph *graph);
 
 /* Looking things up. */
 

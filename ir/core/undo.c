@@ -80,6 +80,7 @@ static void restore_graph(const GraphMark *mark)
     graph->variables.count = mark->variables;
     graph->op_state.count = mark->op_state;
     graph->constants.count = mark->constants;
+    graph->depths.count = mark->ops;
     graph->calls.count = mark->calls;
     graph->state = mark->state;
     if (graph->ops_announced > mark->ops)

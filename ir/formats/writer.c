@@ -70,6 +70,32 @@ char *writer_move_to(Arena *arena, Writer *writer)
     return text;
 }
 
+typedef struct ScratchWork {
+    void (*work)(Writer *writer, Arena *scratch, const void *subject);
+    Writer *writer;
+    const void *subject;
+    Arena scratch;
+} ScratchWork;
+
+static void run_scratch_work(void *context)
+{
+    ScratchWork *job = context;
+    job->work(job->writer, &job->scratch, job->subject);
+}
+
+void write_with_scratch(Writer *writer,
+                        void (*work)(Writer *writer, Arena *scratch, const void *subject),
+                        const void *subject)
+{
+    ScratchWork job = {work, writer, subject};
+    Error error;
+    if (attempt(run_scratch_work, &job, &error) != STATUS_OK && !writer->refused) {
+        writer->refused = writer->capacity + FIRST_CAPACITY;
+        writer->capacity = writer->size;
+    }
+    arena_free(&job.scratch);
+}
+
 void write_bytes(Writer *writer, const void *bytes, size_t size)
 {
     char *room = writer_reserve(writer, size);

@@ -23,6 +23,12 @@ void writer_free(Writer *writer);
 /* Frees the writer, and returns a copy of its text in the arena. It may bail. */
 char *writer_move_to(Arena *arena, Writer *writer);
 
+/* Runs `work`, which may bail only for lack of memory, with an arena that is freed afterwards.
+ * If it does bail, the writer counts as refused. */
+void write_with_scratch(Writer *writer,
+                        void (*work)(Writer *writer, Arena *scratch, const void *subject),
+                        const void *subject);
+
 /* Room for `size` more bytes, or NULL. Add what was used to writer->size. */
 char *writer_reserve(Writer *writer, size_t size);
 
