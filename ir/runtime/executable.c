@@ -1,0 +1,314 @@
+/* Loads a plan, and walks its steps with every replica in lockstep. */
+#include <string.h>
+
+#include "ir/core/memory.h"
+#include "ir/runtime/runner.h"
+
+enum {
+    PAGE_BYTES = 4096
+};
+
+static const Runner *const runners[STEP_KIND_COUNT] = {
+    [STEP_TILE] = &tile_runner,
+    [STEP_MATMUL] = &matmul_runner,
+    [STEP_TAKE] = &take_runner,
+    [STEP_SCATTER] = &scatter_runner,
+    [STEP_CUMSUM] = &cumsum_runner,
+    [STEP_ARGSORT] = &argsort_runner,
+    [STEP_COPY] = &copy_runner,
+    [STEP_TRANSFER] = &copy_runner,
+    [STEP_REPLICA_INDEX] = &replica_index_runner,
+    [STEP_ALL_REDUCE] = &all_reduce_runner,
+    [STEP_ALL_GATHER] = &all_gather_runner,
+    [STEP_PRINT] = &print_runner,
+    [STEP_WATCH] = &watch_runner,
+};
+
+typedef struct Cleanup {
+    void (*release)(void *resource);
+    void *resource;
+    struct Cleanup *earlier;
+} Cleanup;
+
+typedef struct LoadedStep LoadedStep;
+
+typedef struct LoadedBlock {
+    LoadedStep *steps;
+    int count;
+} LoadedBlock;
+
+struct LoadedStep {
+    const Step *step;
+    const Runner *runner; /* NULL for control flow and barriers. */
+    const void *prepared;
+    LoadedBlock blocks[2];
+    Ints takers[2];       /* Of a branch: room to list the replicas that take each block. */
+    bool writes_variable; /* Here or inside its blocks. */
+};
+
+struct Executable {
+    Arena arena;
+    Loader loader;
+    const void *const *constants;
+    LoadedBlock main;
+    Frame *frames;
+    Ints replicas;
+    Ints bound_buffers; /* Those whose addresses come with each run. */
+    int64_t step_count;
+    Deadline *deadline; /* NULL once stopping would leave the variables half written. */
+};
+
+void loader_reserve_scratch(Loader *loader, size_t bytes)
+{
+    if (bytes > loader->scratch_bytes)
+        loader->scratch_bytes = bytes;
+}
+
+void **loader_add_cleanup(Loader *loader, void (*release)(void *resource))
+{
+    Cleanup *cleanup = NEW(loader->arena, Cleanup);
+    *cleanup = (Cleanup){release, NULL, loader->cleanups};
+    loader->cleanups = cleanup;
+    return &cleanup->resource;
+}
+
+static char *allocate(Loader *loader, size_t bytes)
+{
+    if (bytes == 0)
+        return arena_alloc(loader->arena, 0);
+    void **block = loader_add_cleanup(loader, memory_free);
+    *block = memory_alloc(bytes);
+    if (!*block) {
+        memory_refusal(attempt_error(), bytes);
+        bail_again();
+    }
+    return *block;
+}
+
+static LoadedBlock load_block(Loader *loader, const Block *block);
+
+static LoadedStep load_step(Loader *loader, const Step *step)
+{
+    LoadedStep loaded = {.step = step, .runner = runners[step->kind]};
+    if (loaded.runner && loaded.runner->prepare)
+        loaded.prepared = loaded.runner->prepare(loader, step);
+    for (int i = 0; i < COUNT_OF(step->blocks) && step->blocks[i]; i++) {
+        loaded.blocks[i] = load_block(loader, step->blocks[i]);
+        loaded.takers[i].items = NEW_ARRAY(loader->arena, int, loader->plan->replicas);
+    }
+    FOR_EACH (write, step->writes)
+        loaded.writes_variable |= loader->plan->buffers.items[write.buffer].space == SPACE_VARIABLE;
+    return loaded;
+}
+
+static LoadedBlock load_block(Loader *loader, const Block *block)
+{
+    LoadedBlock loaded = {NEW_ARRAY(loader->arena, LoadedStep, block->steps.count), 0};
+    FOR_EACH (step, block->steps)
+        loaded.steps[loaded.count++] = load_step(loader, step);
+    return loaded;
+}
+
+static bool is_bound_by_run(Space space)
+{
+    return space == SPACE_INPUT || space == SPACE_OUTPUT || space == SPACE_VARIABLE;
+}
+
+/* Gives one replica its temporaries, and the addresses that never change. */
+static char **place_buffers(Executable *executable)
+{
+    Loader *loader = &executable->loader;
+    const Plan *plan = loader->plan;
+    char *arena = allocate(loader, (size_t)plan->arena_bytes);
+    char *off_chip = allocate(loader, (size_t)plan->off_chip_arena_bytes);
+    char **addresses = NEW_ARRAY(loader->arena, char *, plan->buffers.count);
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const Buffer *buffer = &plan->buffers.items[i];
+        if (buffer->space == SPACE_ARENA)
+            addresses[i] = arena + buffer->offset;
+        else if (buffer->space == SPACE_OFF_CHIP)
+            addresses[i] = off_chip + buffer->offset;
+        else if (buffer->space == SPACE_CONSTANT)
+            addresses[i] = (char *)executable->constants[buffer->slot] + buffer->offset;
+        else if (buffer->space == SPACE_STEP_COUNT)
+            addresses[i] = (char *)&executable->step_count;
+    }
+    return addresses;
+}
+
+static void load(void *context)
+{
+    Executable *executable = context;
+    Loader *loader = &executable->loader;
+    const Plan *plan = loader->plan;
+    executable->main = load_block(loader, &plan->main);
+    for (int i = 0; i < plan->buffers.count; i++) {
+        if (is_bound_by_run(plan->buffers.items[i].space))
+            PUSH(loader->arena, &executable->bound_buffers, i);
+    }
+
+    /* A page apart, so that no thread's prefetcher runs into its neighbour's. */
+    size_t stride = (size_t)round_up((int64_t)loader->scratch_bytes, MEMORY_ALIGNMENT);
+    stride += loader->threads > 1 ? PAGE_BYTES : 0;
+    Frame frame = {
+        .threads = loader->threads, .scratch_stride = stride, .kernels = loader->kernels};
+    frame.scratch = allocate(loader, stride * (size_t)loader->threads);
+    executable->frames = NEW_ARRAY(loader->arena, Frame, plan->replicas);
+    for (; frame.replica < plan->replicas; frame.replica++) {
+        frame.buffers = place_buffers(executable);
+        executable->frames[frame.replica] = frame;
+        PUSH(loader->arena, &executable->replicas, frame.replica);
+    }
+}
+
+Status executable_load(const Plan *plan, const void *const *constants, RuntimeConfig config,
+                       Executable **executable, Error *error)
+{
+    Executable *loaded = memory_alloc(sizeof *loaded);
+    if (!loaded)
+        return memory_refusal(error, sizeof *loaded);
+    *loaded = (Executable){.constants = constants};
+    loaded->loader = (Loader){
+        .arena = &loaded->arena,
+        .plan = plan,
+        .kernels = kernels_for(config.isa),
+        .isa = config.isa,
+        .threads = (int)max_int(config.threads, 1),
+    };
+    if (attempt(load, loaded, error) != STATUS_OK) {
+        executable_free(loaded);
+        return error->status;
+    }
+    *executable = loaded;
+    return STATUS_OK;
+}
+
+void executable_free(Executable *executable)
+{
+    if (!executable)
+        return;
+    for (Cleanup *cleanup = executable->loader.cleanups; cleanup; cleanup = cleanup->earlier) {
+        if (cleanup->resource)
+            cleanup->release(cleanup->resource);
+    }
+    arena_free(&executable->arena);
+    memory_free(executable);
+}
+
+static Status run_step(Executable *executable, const LoadedStep *loaded, Ints replicas);
+
+static Status run_block(Executable *executable, LoadedBlock block, Ints replicas)
+{
+    Status status = STATUS_OK;
+    for (int i = 0; i < block.count && replicas.count > 0 && status == STATUS_OK; i++)
+        status = run_step(executable, &block.steps[i], replicas);
+    return status;
+}
+
+static Status run_loop(Executable *executable, const LoadedStep *loaded, Ints replicas)
+{
+    enum {
+        ITERATIONS_BETWEEN_DEADLINE_CHECKS = 4
+    };
+    const Step *step = loaded->step;
+    int counter = step->blocks[0]->parameters.items[0];
+    Status status = STATUS_OK;
+    for (int64_t i = 0; i < step->params.items[0] && status == STATUS_OK; i++) {
+        FOR_EACH (replica, replicas)
+            memcpy(executable->frames[replica].buffers[counter], &i, sizeof i);
+        status = run_block(executable, loaded->blocks[0], replicas);
+        if (status == STATUS_OK && i % ITERATIONS_BETWEEN_DEADLINE_CHECKS == 0)
+            status = deadline_check(executable->deadline, executable->frames->error);
+    }
+    return status;
+}
+
+static Status run_branch(Executable *executable, const LoadedStep *loaded, Ints replicas)
+{
+    Ints takers[2] = {loaded->takers[0], loaded->takers[1]};
+    FOR_EACH (replica, replicas) {
+        bool condition = *operand_data(&executable->frames[replica], loaded->step->reads.items);
+        Ints *side = &takers[condition ? 0 : 1];
+        side->items[side->count++] = replica;
+    }
+    Status status = run_block(executable, loaded->blocks[0], takers[0]);
+    return status == STATUS_OK ? run_block(executable, loaded->blocks[1], takers[1]) : status;
+}
+
+/* A collective's params begin with its grouping. */
+static Status require_whole_groups(const Executable *executable, const Step *step, Ints replicas)
+{
+    if (replicas.count == executable->replicas.count)
+        return STATUS_OK;
+    Grouping grouping = {(int)step->params.items[0], (int)step->params.items[1]};
+    FOR_EACH (replica, replicas) {
+        int present = 0;
+        FOR_EACH (other, replicas)
+            present += grouping_group_of(grouping, other) == grouping_group_of(grouping, replica);
+        if (present < grouping.size)
+            return fail(executable->frames->error, STATUS_RUN_FAILED,
+                        "%s: only %d of the %d replicas of a group took the branch that holds it",
+                        step->op, present, grouping.size);
+    }
+    return STATUS_OK;
+}
+
+static Status run_step(Executable *executable, const LoadedStep *loaded, Ints replicas)
+{
+    const Step *step = loaded->step;
+    const Runner *runner = loaded->runner;
+    if (loaded->writes_variable)
+        executable->deadline = NULL;
+    if (step->kind == STEP_LOOP)
+        return run_loop(executable, loaded, replicas);
+    if (step->kind == STEP_BRANCH)
+        return run_branch(executable, loaded, replicas);
+    if (!runner)
+        return STATUS_OK;
+
+    Status status = STATUS_OK;
+    if (runner->is_collective)
+        status = require_whole_groups(executable, step, replicas);
+    for (int i = 0; i < replicas.count && status == STATUS_OK; i++)
+        status = runner->run(step, loaded->prepared, &executable->frames[replicas.items[i]]);
+    return status;
+}
+
+static void bind(Executable *executable, Frame *frame, const Bindings *bindings)
+{
+    const Plan *plan = executable->loader.plan;
+    frame->bindings = bindings;
+    FOR_EACH (index, executable->bound_buffers) {
+        const Buffer *buffer = &plan->buffers.items[index];
+        int entry = buffer->slot * plan->replicas + frame->replica;
+        const void *base = buffer->space == SPACE_INPUT    ? bindings->inputs[entry]
+                           : buffer->space == SPACE_OUTPUT ? bindings->outputs[entry]
+                                                           : bindings->variables[entry];
+        frame->buffers[index] = (char *)base + buffer->offset;
+    }
+}
+
+Status executable_run(Executable *executable, const Bindings *bindings, Error *error)
+{
+    /* Reading the clock would show beside a small step, but not beside this many operations. */
+    static const double FLOPS_WORTH_A_DEADLINE_CHECK = 1e7;
+
+    executable->step_count = bindings->step;
+    executable->deadline = bindings->deadline;
+    FOR_EACH (replica, executable->replicas) {
+        executable->frames[replica].error = error;
+        bind(executable, &executable->frames[replica], bindings);
+    }
+
+    Status status = STATUS_OK;
+    for (int i = 0; i < executable->main.count && status == STATUS_OK; i++) {
+        const LoadedStep *loaded = &executable->main.steps[i];
+        double started = bindings->step_seconds ? clock_seconds() : 0;
+        status = run_step(executable, loaded, executable->replicas);
+        if (bindings->step_seconds)
+            bindings->step_seconds[i] += clock_seconds() - started;
+        if (status == STATUS_OK && loaded->step->flops > FLOPS_WORTH_A_DEADLINE_CHECK)
+            status = deadline_check(executable->deadline, error);
+    }
+    return status;
+}

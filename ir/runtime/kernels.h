@@ -1,0 +1,133 @@
+/* The vector kernels. Those under kernels/ are built once for each instruction set, and each
+ * build fills in one table. */
+#ifndef GRAPHKILN_IR_RUNTIME_KERNELS_H
+#define GRAPHKILN_IR_RUNTIME_KERNELS_H
+
+#include <stddef.h>
+
+#include "ir/plan/tile.h"
+#include "ir/runtime/runtime.h"
+
+/* Where a kernel finds rows by columns of elements. A stride of 0 repeats one. */
+typedef struct Panel {
+    int slot;             /* An index into the addresses that the kernel is called with. */
+    ptrdiff_t row_stride; /* In bytes. */
+    ptrdiff_t column_stride;
+} Panel;
+
+typedef struct Panels {
+    Panel out;
+    Panel args[TILE_MAX_ARGS];
+} Panels;
+
+/* Kernels compute in lane dtypes (see lane_dtype()). Unless noted, the elements of a row are
+ * adjacent, or in an argument all the same. The output may be one of the arguments. */
+typedef void (*Kernel)(const Panels *panels, char *const *slots, int64_t rows, int64_t columns);
+
+/* Pairs and triples of primitives that are common enough to earn a single pass. */
+typedef enum Compound {
+    COMPOUND_MUL_ADD,      /* a * b + c */
+    COMPOUND_MUL_SUB,      /* a * b - c */
+    COMPOUND_MUL_SUB_FROM, /* c - a * b */
+    COMPOUND_MUL_MUL,      /* (a * b) * c */
+    COMPOUND_ADD_ADD,      /* (a + b) + c */
+    COMPOUND_ADD_MUL,      /* (a + b) * c */
+    COMPOUND_SUB_MUL,      /* (a - b) * c */
+    COMPOUND_MUL_ADD_MUL,  /* a * b + c * d */
+    COMPOUND_SUB_EXP,      /* exp(a - b) */
+    COMPOUND_DOT,          /* The sum of a * b along each row. */
+    COMPOUND_COUNT
+} Compound;
+
+enum {
+    GEMM_ROWS = 6
+};
+
+/* C = A B, or C += A B, for up to GEMM_ROWS rows and one panel of columns. Strides are in bytes.
+ * The rows of B and C are contiguous, and those of B can be read up to a whole vector. */
+typedef struct GemmBlock {
+    const char *a;
+    ptrdiff_t a_row_stride;
+    ptrdiff_t a_depth_stride;
+    const char *b;
+    ptrdiff_t b_stride;
+    char *c;
+    ptrdiff_t c_stride;
+    int rows;
+    int columns;
+    int64_t depth;
+    bool accumulates;
+    /* A cache line is fetched ahead for every GEMM_PREFETCH_DEPTH of depth. */
+    const char *prefetch;
+    ptrdiff_t prefetch_stride;
+} GemmBlock;
+
+enum {
+    GEMM_PREFETCH_DEPTH = 2
+};
+
+enum {
+    REDUCTION_COUNT = PRIM_REDUCE_MIN - PRIM_REDUCE_SUM + 1
+};
+
+typedef struct LaneKernels {
+    /* Comparisons give, and PRIM_SELECT takes, 0 or 1 in the lane's mask_dtype(). */
+    Kernel apply[PRIM_IOTA];
+    Kernel compound[COMPOUND_COUNT];
+    /* The first folds each row into one element. The second folds every row into the output row. */
+    Kernel reduce_columns[REDUCTION_COUNT];
+    Kernel reduce_rows[REDUCTION_COUNT];
+    Kernel convert_to[DTYPE_COUNT]; /* To other lanes. */
+    void (*gemm)(const GemmBlock *block);
+} LaneKernels;
+
+typedef struct Kernels {
+    int vector_bytes;
+    int gemm_panel_bytes;
+    LaneKernels lanes[DTYPE_COUNT];
+
+    /* For the dtypes that are narrower than their lane. */
+    Kernel decode[DTYPE_COUNT];
+    Kernel encode[DTYPE_COUNT];
+    Kernel round[DTYPE_COUNT]; /* Encodes and decodes. */
+    /* float64 to float32 such that rounding the result again is the same as rounding once. */
+    Kernel round_to_odd;
+
+    Kernel copy[LARGEST_ELEMENT_BYTES + 1]; /* By element size, with any strides. */
+} Kernels;
+
+const Kernels *kernels_for(Isa isa);
+
+static inline DType mask_dtype(DType lane)
+{
+    return dtype_size(lane) == 8 && lane != DTYPE_COMPLEX64 ? DTYPE_INT64 : DTYPE_INT32;
+}
+
+/* Rows by columns of elements at a known address. */
+typedef struct Matrix {
+    char *data;
+    ptrdiff_t row_stride; /* In bytes. */
+    ptrdiff_t column_stride;
+} Matrix;
+
+static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column)
+{
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+/* Calls a kernel of one or two arguments outside a tile program. */
+static inline void call_binary(Kernel kernel, Matrix out, Matrix x, Matrix y, int64_t rows,
+                               int64_t columns)
+{
+    Panels panels = {{0, out.row_stride, out.column_stride},
+                     {{1, x.row_stride, x.column_stride}, {2, y.row_stride, y.column_stride}}};
+    kernel(&panels, (char *const[]){out.data, x.data, y.data}, rows, columns);
+}
+
+static inline void call_unary(Kernel kernel, Matrix out, Matrix x, int64_t rows, int64_t columns)
+{
+    call_binary(kernel, out, x, x, rows, columns);
+}
+
+#endif

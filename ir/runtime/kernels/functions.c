@@ -1,0 +1,128 @@
+/* Roots, rounding, transcendental functions and activations. */
+#include <math.h>
+
+#include "ir/runtime/kernels/exponential.h"
+#include "ir/runtime/kernels/map.h"
+
+/* gelu(x) = x * sigmoid(x * (LINEAR + CUBIC * x^2)), the tanh form rearranged. */
+#define GELU_LINEAR 1.5957691216057308
+#define GELU_CUBIC (0.044715 * GELU_LINEAR)
+
+/* Past this the slope is 0 or 1 in every dtype, and its formula would give 0 times infinity. */
+#define GELU_FLAT_BEYOND 30
+
+#define DEFINE_ACTIVATIONS(V)                                                     \
+    INLINE V logistic_##V(V x)                                                    \
+    {                                                                             \
+        return 1 / (1 + exponential_##V(-x));                                     \
+    }                                                                             \
+    INLINE V gelu_of_##V(V x)                                                     \
+    {                                                                             \
+        V gain = x * x * SPLAT(V, -GELU_CUBIC) - SPLAT(V, GELU_LINEAR);           \
+        return x / (1 + exponential_##V(x * gain));                               \
+    }                                                                             \
+    INLINE V gelu_slope_of_##V(V unbounded)                                       \
+    {                                                                             \
+        V x = clamp_##V(unbounded, -GELU_FLAT_BEYOND, GELU_FLAT_BEYOND);          \
+        V gain = x * x * SPLAT(V, -GELU_CUBIC) - SPLAT(V, GELU_LINEAR);           \
+        V s = 1 / (1 + exponential_##V(x * gain));                                \
+        V inner_slope = x * x * SPLAT(V, 3 * GELU_CUBIC) + SPLAT(V, GELU_LINEAR); \
+        return s + (s - s * s) * (x * inner_slope);                               \
+    }                                                                             \
+    VECTOR_KERNEL(exp, V, 1, exponential_##V(a))                                  \
+    VECTOR_KERNEL(sigmoid, V, 1, logistic_##V(a))                                 \
+    VECTOR_KERNEL(gelu, V, 1, gelu_of_##V(a))                                     \
+    VECTOR_KERNEL(gelu_slope, V, 1, gelu_slope_of_##V(a))
+
+DEFINE_ACTIVATIONS(F32)
+DEFINE_ACTIVATIONS(F64)
+
+VECTOR_KERNEL(tanh, F32, 1, hyperbolic_tangent(a))
+VECTOR_KERNEL(tanh, F64, 1, SLEEF_F64(tanh, _u10)(a))
+VECTOR_KERNEL(erf, F32, 1, error_function(a))
+VECTOR_KERNEL(erf, F64, 1, SLEEF_F64(erf, _u10)(a))
+
+#define FROM_SLEEF(name, arity, ...)                                    \
+    VECTOR_KERNEL(name, F32, arity, SLEEF_F32(name, _u10)(__VA_ARGS__)) \
+    VECTOR_KERNEL(name, F64, arity, SLEEF_F64(name, _u10)(__VA_ARGS__))
+
+FROM_SLEEF(expm1, 1, a)
+FROM_SLEEF(log, 1, a)
+FROM_SLEEF(log1p, 1, a)
+FROM_SLEEF(log2, 1, a)
+FROM_SLEEF(sin, 1, a)
+FROM_SLEEF(cos, 1, a)
+FROM_SLEEF(tan, 1, a)
+FROM_SLEEF(asin, 1, a)
+FROM_SLEEF(acos, 1, a)
+FROM_SLEEF(atan, 1, a)
+FROM_SLEEF(sinh, 1, a)
+FROM_SLEEF(cosh, 1, a)
+FROM_SLEEF(atanh, 1, a)
+FROM_SLEEF(atan2, 2, a, b)
+FROM_SLEEF(pow, 2, a, b)
+
+#define FROM_LIBM(name)                                  \
+    ELEMENT_KERNEL(name##_F32, float, float, name##f(x)) \
+    ELEMENT_KERNEL(name##_F64, double, double, name(x))
+
+/* Each of these is one instruction. */
+FROM_LIBM(sqrt)
+FROM_LIBM(floor)
+FROM_LIBM(ceil)
+FROM_LIBM(nearbyint)
+
+/* SLEEF's are wrong for very large arguments or quotients. */
+FROM_LIBM(asinh)
+FROM_LIBM(acosh)
+SCALAR_KERNEL(fmod_F32, float, fmodf(ARG(float, 0), ARG(float, 1)))
+SCALAR_KERNEL(fmod_F64, double, fmod(ARG(double, 0), ARG(double, 1)))
+
+#define BOTH(name)             \
+    {                          \
+        name##_F32, name##_F64 \
+    }
+
+static const struct {
+    Kernel narrow;
+    Kernel wide;
+} functions[PRIM_IOTA] = {
+    [PRIM_FLOOR] = BOTH(floor),
+    [PRIM_CEIL] = BOTH(ceil),
+    [PRIM_ROUND] = BOTH(nearbyint),
+    [PRIM_SQRT] = BOTH(sqrt),
+    [PRIM_EXP] = BOTH(exp),
+    [PRIM_EXPM1] = BOTH(expm1),
+    [PRIM_LOG] = BOTH(log),
+    [PRIM_LOG1P] = BOTH(log1p),
+    [PRIM_LOG2] = BOTH(log2),
+    [PRIM_SIN] = BOTH(sin),
+    [PRIM_COS] = BOTH(cos),
+    [PRIM_TAN] = BOTH(tan),
+    [PRIM_ASIN] = BOTH(asin),
+    [PRIM_ACOS] = BOTH(acos),
+    [PRIM_ATAN] = BOTH(atan),
+    [PRIM_SINH] = BOTH(sinh),
+    [PRIM_COSH] = BOTH(cosh),
+    [PRIM_TANH] = BOTH(tanh),
+    [PRIM_ASINH] = BOTH(asinh),
+    [PRIM_ACOSH] = BOTH(acosh),
+    [PRIM_ATANH] = BOTH(atanh),
+    [PRIM_ERF] = BOTH(erf),
+    [PRIM_SIGMOID] = BOTH(sigmoid),
+    [PRIM_GELU] = BOTH(gelu),
+    [PRIM_GELU_SLOPE] = BOTH(gelu_slope),
+    [PRIM_ATAN2] = BOTH(atan2),
+    [PRIM_FMOD] = BOTH(fmod),
+    [PRIM_POW] = BOTH(pow),
+};
+
+void FOR_THIS_ISA(fill_functions)(Kernels *table)
+{
+    for (Primitive primitive = 0; primitive < PRIM_IOTA; primitive++) {
+        if (!functions[primitive].narrow)
+            continue;
+        table->lanes[DTYPE_FLOAT32].apply[primitive] = functions[primitive].narrow;
+        table->lanes[DTYPE_FLOAT64].apply[primitive] = functions[primitive].wide;
+    }
+}

@@ -1,0 +1,143 @@
+/* Integer kernels. Signed lanes do their arithmetic unsigned, so that overflow wraps. */
+#include "ir/runtime/kernels/map.h"
+
+INLINE uint64_t unsigned_power(uint64_t base, uint64_t exponent)
+{
+    uint64_t power = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        power *= exponent & 1 ? base : 1;
+    return power;
+}
+
+INLINE uint64_t signed_power(int64_t base, int64_t exponent)
+{
+    if (exponent >= 0)
+        return unsigned_power((uint64_t)base, (uint64_t)exponent);
+    return base == 1 || base == -1 ? unsigned_power((uint64_t)base, (uint64_t)exponent & 1) : 0;
+}
+
+/* A zero divisor is reported before these run. They only need not to trap, which the least
+ * number divided by -1 would too. */
+INLINE uint64_t signed_quotient(int64_t x, int64_t y)
+{
+    return y == 0 || y == -1 ? -(uint64_t)x : (uint64_t)(x / y);
+}
+
+INLINE int64_t signed_remainder(int64_t x, int64_t y)
+{
+    return y == 0 || y == -1 ? 0 : x % y;
+}
+
+INLINE uint64_t unsigned_quotient(uint64_t x, uint64_t y)
+{
+    return y ? x / y : 0;
+}
+
+INLINE uint64_t unsigned_remainder(uint64_t x, uint64_t y)
+{
+    return y ? x % y : 0;
+}
+
+#define DEFINE_ORDERED(V, T, signedness)                                     \
+    VECTOR_KERNEL(max, V, 2, maximum_##V(a, b))                              \
+    VECTOR_KERNEL(min, V, 2, minimum_##V(a, b))                              \
+    VECTOR_KERNEL(less, V, 2, (a < b) & 1)                                   \
+    VECTOR_KERNEL(less_equal, V, 2, (a <= b) & 1)                            \
+    SCALAR_KERNEL(div_##V, T, signedness##_quotient(ARG(T, 0), ARG(T, 1)))   \
+    SCALAR_KERNEL(fmod_##V, T, signedness##_remainder(ARG(T, 0), ARG(T, 1))) \
+    SCALAR_KERNEL(pow_##V, T, signedness##_power(ARG(T, 0), ARG(T, 1)))      \
+                                                                             \
+    static void fill_ordered_##V(Kernel *apply)                              \
+    {                                                                        \
+        apply[PRIM_MAXIMUM] = max_##V;                                       \
+        apply[PRIM_MINIMUM] = min_##V;                                       \
+        apply[PRIM_LESS] = less_##V;                                         \
+        apply[PRIM_LESS_EQUAL] = less_equal_##V;                             \
+        apply[PRIM_DIV] = div_##V;                                           \
+        apply[PRIM_FMOD] = fmod_##V;                                         \
+        apply[PRIM_POW] = pow_##V;                                           \
+    }
+
+DEFINE_ORDERED(I32, int32_t, signed)
+DEFINE_ORDERED(I64, int64_t, signed)
+DEFINE_ORDERED(U32, uint32_t, unsigned)
+DEFINE_ORDERED(U64, uint64_t, unsigned)
+
+#define DEFINE_WIDTH(S, U, BITS)                                                    \
+    VECTOR_KERNEL(same, U, 1, a)                                                    \
+    VECTOR_KERNEL(negate, U, 1, -a)                                                 \
+    VECTOR_KERNEL(add, U, 2, a + b)                                                 \
+    VECTOR_KERNEL(sub, U, 2, a - b)                                                 \
+    VECTOR_KERNEL(mul, U, 2, (a * b))                                               \
+    VECTOR_KERNEL(equal, U, 2, (a == b) & 1)                                        \
+    VECTOR_KERNEL(bit_and, U, 2, (a & b))                                           \
+    VECTOR_KERNEL(bit_or, U, 2, a | b)                                              \
+    VECTOR_KERNEL(bit_xor, U, 2, a ^ b)                                             \
+    VECTOR_KERNEL(shift_left, U, 2, (a << b % (BITS)) & (U)(b < (BITS)))            \
+    VECTOR_KERNEL(shift_right, U, 2, (a >> b % (BITS)) & (U)(b < (BITS)))           \
+    VECTOR_KERNEL(shift_right, S, 2, a >> (S)minimum_##U((U)b, SPLAT(U, (BITS)-1))) \
+    VECTOR_KERNEL(abs, S, 1, SELECT(a < 0, -(U)a, (U)a))                            \
+    VECTOR_KERNEL(sign, S, 1, (a < 0) - (a > 0))                                    \
+    VECTOR_KERNEL(sign, U, 1, (a != 0) & 1)                                         \
+                                                                                    \
+    static void fill_shared_##U(Kernel *apply)                                      \
+    {                                                                               \
+        apply[PRIM_FLOOR] = apply[PRIM_CEIL] = apply[PRIM_ROUND] = same_##U;        \
+        apply[PRIM_NEGATE] = negate_##U;                                            \
+        apply[PRIM_ADD] = add_##U;                                                  \
+        apply[PRIM_SUB] = sub_##U;                                                  \
+        apply[PRIM_MUL] = mul_##U;                                                  \
+        apply[PRIM_EQUAL] = equal_##U;                                              \
+        apply[PRIM_AND] = bit_and_##U;                                              \
+        apply[PRIM_OR] = bit_or_##U;                                                \
+        apply[PRIM_XOR] = bit_xor_##U;                                              \
+        apply[PRIM_SHIFT_LEFT] = shift_left_##U;                                    \
+    }                                                                               \
+                                                                                    \
+    static void fill_width_##BITS(Kernel *with_sign, Kernel *without)               \
+    {                                                                               \
+        fill_shared_##U(with_sign);                                                 \
+        fill_ordered_##S(with_sign);                                                \
+        with_sign[PRIM_ABS] = abs_##S;                                              \
+        with_sign[PRIM_SIGN] = sign_##S;                                            \
+        with_sign[PRIM_SHIFT_RIGHT] = shift_right_##S;                              \
+                                                                                    \
+        fill_shared_##U(without);                                                   \
+        fill_ordered_##U(without);                                                  \
+        without[PRIM_ABS] = same_##U;                                               \
+        without[PRIM_SIGN] = sign_##U;                                              \
+        without[PRIM_SHIFT_RIGHT] = shift_right_##U;                                \
+    }
+
+DEFINE_WIDTH(I32, U32, 32)
+DEFINE_WIDTH(I64, U64, 64)
+
+/* Threefry-2x32-20 (Salmon et al., 2011): five sets of four rounds, each followed by a key. */
+INLINE U32 threefry_bits(U32 key0, U32 key1, U32 counter0, U32 counter1)
+{
+    static const int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
+    U32 keys[3] = {key0, key1, key0 ^ key1 ^ 0x1BD11BDA};
+    U32 x = counter0 + key0;
+    U32 y = counter1 + key1;
+    UNROLLED
+    for (uint32_t set = 0; set < 5; set++) {
+        UNROLLED
+        for (int round = 0; round < 4; round++) {
+            int by = rotations[set % 2][round];
+            x += y;
+            y = (y << by | y >> (32 - by)) ^ x;
+        }
+        x += keys[(set + 1) % 3];
+        y += keys[(set + 2) % 3] + (set + 1);
+    }
+    return x ^ y;
+}
+
+VECTOR_KERNEL(threefry, U32, 4, threefry_bits(a, b, c, d))
+
+void FOR_THIS_ISA(fill_integers)(Kernels *table)
+{
+    fill_width_32(table->lanes[DTYPE_INT32].apply, table->lanes[DTYPE_UINT32].apply);
+    fill_width_64(table->lanes[DTYPE_INT64].apply, table->lanes[DTYPE_UINT64].apply);
+    table->lanes[DTYPE_UINT32].apply[PRIM_THREEFRY] = threefry_U32;
+}

@@ -1,0 +1,186 @@
+/* The dtypes that are stored in one or two bytes, and computed in int32 or float32 lanes. */
+#include <math.h>
+
+#include "ir/runtime/kernels/map.h"
+
+typedef struct Format {
+    int mantissa_bits;
+    int bias;
+    uint32_t sign;
+    float overflow; /* The least magnitude that rounds past the greatest finite value. */
+    bool is_ieee;   /* Otherwise there is no infinity, and the bits of -0 mean NaN. */
+} Format;
+
+static const Format FLOAT8_143 = {3, 8, 0x80, 248, false};
+static const Format FLOAT8_152 = {2, 16, 0x80, 61440, false};
+static const Format FLOAT16 = {10, 15, 0x8000, 65520, true};
+
+enum {
+    MANTISSA_BITS = 23,
+    BIAS = 127,
+    EXPONENT_MASK = 0x7F800000,
+    FLOAT16_INFINITY = 0x7C00
+};
+
+typedef union Pun {
+    float number;
+    uint32_t bits;
+} Pun;
+
+INLINE uint32_t bits_of(float number)
+{
+    return (Pun){.number = number}.bits;
+}
+
+INLINE float float_of(uint32_t bits)
+{
+    return (Pun){.bits = bits}.number;
+}
+
+INLINE float power_of_two(int exponent)
+{
+    return float_of((uint32_t)(exponent + BIAS) << MANTISSA_BITS);
+}
+
+/* Adding a number whose last bit is worth the format's, and removing it, makes the hardware
+ * round to nearest even. Zeros come out positive. */
+INLINE float round_to(Format format, float x)
+{
+    uint32_t least = bits_of(power_of_two(1 - format.bias));
+    uint32_t exponent = bits_of(x) & EXPONENT_MASK;
+    uint32_t lift = (uint32_t)(MANTISSA_BITS - format.mantissa_bits) << MANTISSA_BITS;
+    float large = float_of((exponent > least ? exponent : least) + lift + (1U << 22));
+    float rounded = (x + large) - large;
+    if (format.is_ieee)
+        return copysignf(fabsf(x) >= format.overflow ? INFINITY : rounded, x);
+    return fabsf(x) < format.overflow ? rounded : NAN;
+}
+
+INLINE uint32_t encode(Format format, float x)
+{
+    float rounded = round_to(format, x);
+    float magnitude = fabsf(rounded);
+    bool is_subnormal = magnitude < power_of_two(1 - format.bias);
+    float steps =
+        is_subnormal ? magnitude * power_of_two(format.bias - 1 + format.mantissa_bits) : 0;
+    uint32_t normal = (bits_of(magnitude) >> (MANTISSA_BITS - format.mantissa_bits)) -
+                      ((uint32_t)(BIAS - format.bias) << format.mantissa_bits);
+    uint32_t bits = is_subnormal ? (uint32_t)(int32_t)steps : normal;
+    uint32_t sign = bits_of(rounded) >> 31 ? format.sign : 0;
+    if (!format.is_ieee)
+        return magnitude < INFINITY ? bits | sign : format.sign;
+    uint32_t special = magnitude == INFINITY ? FLOAT16_INFINITY : format.sign - 1;
+    return (magnitude < INFINITY ? bits : special) | sign;
+}
+
+INLINE float decode(Format format, uint32_t bits)
+{
+    uint32_t magnitude = bits & (format.sign - 1);
+    uint32_t widened = magnitude << (MANTISSA_BITS - format.mantissa_bits);
+    float normal = float_of(widened + ((uint32_t)(BIAS - format.bias) << MANTISSA_BITS));
+    float subnormal =
+        (float)(int32_t)magnitude * power_of_two(1 - format.bias - format.mantissa_bits);
+    float number = magnitude >> format.mantissa_bits ? normal : subnormal;
+    if (format.is_ieee)
+        number = magnitude >= FLOAT16_INFINITY ? float_of(widened | EXPONENT_MASK) : number;
+    else
+        number = bits == format.sign ? NAN : number;
+    return bits & format.sign ? -number : number;
+}
+
+#define DEFINE_FLOAT(name, Stored, format)                          \
+    ELEMENT_KERNEL(decode_##name, Stored, float, decode(format, x)) \
+    ELEMENT_KERNEL(encode_##name, float, Stored, encode(format, x)) \
+    ELEMENT_KERNEL(round_##name, float, float, round_to(format, x))
+
+DEFINE_FLOAT(float8_143, uint8_t, FLOAT8_143)
+DEFINE_FLOAT(float8_152, uint8_t, FLOAT8_152)
+
+#ifdef X86
+typedef uint16_t Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+/* x86 converts float16 in hardware, but compilers do not vectorize to those instructions. */
+INLINE Halves to_halves(F32 x)
+{
+    return (Halves)X86(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT);
+}
+
+INLINE F32 from_halves(Halves x)
+{
+    return X86(cvtph_ps)((__typeof__(X86(cvtps_ph)((F32){0}, 0)))x);
+}
+
+#define HALVES_KERNEL(name, From, To, convert_vector, convert_element)                    \
+    KERNEL(name)                                                                          \
+    {                                                                                     \
+        for (int64_t row = 0; row < rows; row++) {                                        \
+            const From *source =                                                          \
+                (From *)matrix_at(panel_matrix(panels->args, slots), row, 0).data;        \
+            To *target = (To *)matrix_at(panel_matrix(&panels->out, slots), row, 0).data; \
+            int64_t i = 0;                                                                \
+            for (; i + LANE_COUNT(F32) <= columns; i += LANE_COUNT(F32)) {                \
+                From x __attribute__((vector_size(LANE_COUNT(F32) * sizeof(From))));      \
+                memcpy(&x, source + i, sizeof x);                                         \
+                __typeof__(convert_vector(x)) y = convert_vector(x);                      \
+                memcpy(target + i, &y, sizeof y);                                         \
+            }                                                                             \
+            for (; i < columns; i++)                                                      \
+                target[i] = (To)convert_element(FLOAT16, source[i]);                      \
+        }                                                                                 \
+    }
+
+HALVES_KERNEL(decode_float16, uint16_t, float, from_halves, decode)
+HALVES_KERNEL(encode_float16, float, uint16_t, to_halves, encode)
+VECTOR_KERNEL(round_float16, F32, 1, from_halves(to_halves(a)))
+#define round_float16 round_float16_F32
+#else
+DEFINE_FLOAT(float16, uint16_t, FLOAT16)
+#endif
+
+/* bfloat16 is the upper half of a float32. A NaN must not round into infinity, or carry. */
+INLINE uint32_t bfloat16_bits(float x)
+{
+    uint32_t bits = bits_of(x);
+    uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return (isnan(x) ? bits | 0x400000 : rounded) & 0xFFFF0000;
+}
+
+ELEMENT_KERNEL(decode_bfloat16, uint16_t, uint32_t, (uint32_t)x << 16)
+ELEMENT_KERNEL(encode_bfloat16, float, uint16_t, bfloat16_bits(x) >> 16)
+ELEMENT_KERNEL(round_bfloat16, float, uint32_t, bfloat16_bits(x))
+
+#define DEFINE_INTEGER(name, Stored)                  \
+    ELEMENT_KERNEL(decode_##name, Stored, int32_t, x) \
+    ELEMENT_KERNEL(encode_##name, int32_t, Stored, x) \
+    ELEMENT_KERNEL(round_##name, int32_t, int32_t, (Stored)x)
+
+DEFINE_INTEGER(int8, int8_t)
+DEFINE_INTEGER(int16, int16_t)
+DEFINE_INTEGER(uint8, uint8_t)
+DEFINE_INTEGER(uint16, uint16_t)
+
+ELEMENT_KERNEL(decode_boolean, uint8_t, int32_t, x != 0)
+ELEMENT_KERNEL(encode_boolean, int32_t, uint8_t, x != 0)
+ELEMENT_KERNEL(round_boolean, int32_t, int32_t, x != 0)
+
+static void fill_dtype(Kernels *table, DType dtype, Kernel decoder, Kernel encoder, Kernel rounder)
+{
+    table->decode[dtype] = decoder;
+    table->encode[dtype] = encoder;
+    table->round[dtype] = rounder;
+}
+
+#define KERNELS_OF(name) decode_##name, encode_##name, round_##name
+
+void FOR_THIS_ISA(fill_narrow)(Kernels *table)
+{
+    fill_dtype(table, DTYPE_BOOL, KERNELS_OF(boolean));
+    fill_dtype(table, DTYPE_INT8, KERNELS_OF(int8));
+    fill_dtype(table, DTYPE_INT16, KERNELS_OF(int16));
+    fill_dtype(table, DTYPE_UINT8, KERNELS_OF(uint8));
+    fill_dtype(table, DTYPE_UINT16, KERNELS_OF(uint16));
+    fill_dtype(table, DTYPE_FLOAT8_143, KERNELS_OF(float8_143));
+    fill_dtype(table, DTYPE_FLOAT8_152, KERNELS_OF(float8_152));
+    fill_dtype(table, DTYPE_FLOAT16, KERNELS_OF(float16));
+    fill_dtype(table, DTYPE_BFLOAT16, KERNELS_OF(bfloat16));
+}

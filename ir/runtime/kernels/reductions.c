@@ -1,0 +1,161 @@
+/* Reductions along rows and down columns. */
+#include <math.h>
+
+#include "ir/runtime/kernels/map.h"
+
+enum {
+    CHAINS = 4
+}; /* Independent accumulators, to hide an operation's latency. */
+
+typedef Bits (*Combine)(Bits x, Bits y);
+
+typedef struct Fold {
+    Combine combine;
+    Bits identity;
+    int lane_bytes;
+    bool multiplies; /* It folds the product of two arguments. */
+} Fold;
+
+INLINE Bits fold_lanes(Fold fold, Bits x)
+{
+    if (VECTOR_BYTES > 32)
+        x = fold.combine(x, EXCHANGE_LANES(x, 8));
+    if (VECTOR_BYTES > 16)
+        x = fold.combine(x, EXCHANGE_LANES(x, 4));
+    x = fold.combine(x, EXCHANGE_LANES(x, 2));
+    return fold.lane_bytes == 4 ? fold.combine(x, EXCHANGE_LANES(x, 1)) : x;
+}
+
+INLINE Bits term(Fold fold, Bits x, Bits y)
+{
+    return fold.multiplies ? (Bits)((F32)x * (F32)y) : x;
+}
+
+INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
+{
+    Bits total = fold.identity;
+    int64_t at = 0;
+    if (bytes >= CHAINS * VECTOR_BYTES) {
+        Bits chains[CHAINS] = {total, total, total, total};
+        while (at + CHAINS * VECTOR_BYTES <= bytes) {
+            UNROLLED
+            for (int i = 0; i < CHAINS; i++, at += VECTOR_BYTES)
+                chains[i] = fold.combine(chains[i], term(fold, load(x + at), load(y + at)));
+        }
+        total =
+            fold.combine(fold.combine(chains[0], chains[1]), fold.combine(chains[2], chains[3]));
+    }
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
+        total = fold.combine(total, term(fold, load(x + at), load(y + at)));
+    if (at < bytes) {
+        Bits last = term(fold, load_first(x + at, bytes - at), load_first(y + at, bytes - at));
+        total = fold.combine(total, SELECT(first_bytes(bytes - at), last, fold.identity));
+    }
+    return fold_lanes(fold, total);
+}
+
+INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
+                         int64_t columns)
+{
+    Matrix x = panel_matrix(&panels->args[0], slots);
+    Matrix y = fold.multiplies ? panel_matrix(&panels->args[1], slots) : x;
+    Matrix out = panel_matrix(&panels->out, slots);
+    for (int64_t row = 0; row < rows; row++) {
+        Bits total = fold_row(fold, matrix_at(x, row, 0).data, matrix_at(y, row, 0).data,
+                              columns * fold.lane_bytes);
+        memcpy(matrix_at(out, row, 0).data, &total, (size_t)fold.lane_bytes);
+    }
+}
+
+/* The tile's rows are folded first and joined to the running total once, which rounds less. */
+INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
+                      int64_t columns)
+{
+    Matrix x = panel_matrix(&panels->args[0], slots);
+    char *totals = slots[panels->out.slot];
+    int64_t bytes = columns * fold.lane_bytes;
+    int64_t at = 0;
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
+        Bits total = load(x.data + at);
+        for (int64_t row = 1; row < rows; row++)
+            total = fold.combine(total, load(x.data + row * x.row_stride + at));
+        store(totals + at, fold.combine(load(totals + at), total));
+    }
+    if (at == bytes)
+        return;
+    Bits total = fold.identity;
+    for (int64_t row = 0; row < rows; row++)
+        total = fold.combine(total, load_first(x.data + row * x.row_stride + at, bytes - at));
+    store_first(totals + at, fold.combine(load_first(totals + at, bytes - at), total), bytes - at);
+}
+
+#define DEFINE_REDUCTION(name, V, start, ...)                                  \
+    INLINE Bits name##_##V(Bits first, Bits second)                            \
+    {                                                                          \
+        V x = (V)first;                                                        \
+        V y = (V)second;                                                       \
+        return (Bits)(__VA_ARGS__);                                            \
+    }                                                                          \
+    KERNEL(name##_columns_##V)                                                 \
+    {                                                                          \
+        Fold fold = {name##_##V, (Bits)SPLAT(V, start), LANE_BYTES(V), false}; \
+        fold_columns(fold, panels, slots, rows, columns);                      \
+    }                                                                          \
+    KERNEL(name##_rows_##V)                                                    \
+    {                                                                          \
+        Fold fold = {name##_##V, (Bits)SPLAT(V, start), LANE_BYTES(V), false}; \
+        fold_rows(fold, panels, slots, rows, columns);                         \
+    }
+
+#define DEFINE_ARITHMETIC(V)           \
+    DEFINE_REDUCTION(sum, V, 0, x + y) \
+    DEFINE_REDUCTION(prod, V, 1, (x * y))
+
+#define DEFINE_EXTREMES(V, lowest, highest)             \
+    DEFINE_REDUCTION(max, V, lowest, maximum_##V(x, y)) \
+    DEFINE_REDUCTION(min, V, highest, minimum_##V(x, y))
+
+DEFINE_ARITHMETIC(F32)
+DEFINE_ARITHMETIC(F64)
+DEFINE_ARITHMETIC(U32)
+DEFINE_ARITHMETIC(U64)
+DEFINE_EXTREMES(F32, -INFINITY, INFINITY)
+DEFINE_EXTREMES(F64, -INFINITY, INFINITY)
+DEFINE_EXTREMES(I32, INT32_MIN, INT32_MAX)
+DEFINE_EXTREMES(I64, INT64_MIN, INT64_MAX)
+DEFINE_EXTREMES(U32, 0, UINT32_MAX)
+DEFINE_EXTREMES(U64, 0, UINT64_MAX)
+
+KERNEL(dot)
+{
+    fold_columns((Fold){sum_F32, {0}, sizeof(float), true}, panels, slots, rows, columns);
+}
+
+/* In the order of the primitives. */
+#define KERNELS_OF(direction, Arithmetic, Order)                         \
+    (const Kernel[REDUCTION_COUNT])                                      \
+    {                                                                    \
+        sum_##direction##_##Arithmetic, prod_##direction##_##Arithmetic, \
+            max_##direction##_##Order, min_##direction##_##Order         \
+    }
+
+static void fill_lane(LaneKernels *lane, const Kernel *along_rows, const Kernel *down_columns)
+{
+    memcpy(lane->reduce_columns, along_rows, sizeof lane->reduce_columns);
+    memcpy(lane->reduce_rows, down_columns, sizeof lane->reduce_rows);
+}
+
+#define FILL(dtype, Arithmetic, Order)                                      \
+    fill_lane(&table->lanes[dtype], KERNELS_OF(columns, Arithmetic, Order), \
+              KERNELS_OF(rows, Arithmetic, Order))
+
+void FOR_THIS_ISA(fill_reductions)(Kernels *table)
+{
+    FILL(DTYPE_FLOAT32, F32, F32);
+    FILL(DTYPE_FLOAT64, F64, F64);
+    FILL(DTYPE_INT32, U32, I32);
+    FILL(DTYPE_INT64, U64, I64);
+    FILL(DTYPE_UINT32, U32, U32);
+    FILL(DTYPE_UINT64, U64, U64);
+    table->lanes[DTYPE_FLOAT32].compound[COMPOUND_DOT] = dot;
+}

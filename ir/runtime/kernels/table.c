@@ -1,0 +1,17 @@
+#include "ir/runtime/kernels/table.h"
+
+#include "ir/runtime/kernels/vector.h"
+
+void FOR_THIS_ISA(fill_kernels)(Kernels *table)
+{
+    table->vector_bytes = VECTOR_BYTES;
+    FOR_THIS_ISA(fill_arithmetic)(table);
+    FOR_THIS_ISA(fill_functions)(table);
+    FOR_THIS_ISA(fill_integers)(table);
+    FOR_THIS_ISA(fill_complex)(table);
+    FOR_THIS_ISA(fill_conversions)(table);
+    FOR_THIS_ISA(fill_narrow)(table);
+    FOR_THIS_ISA(fill_reductions)(table);
+    FOR_THIS_ISA(fill_copies)(table);
+    FOR_THIS_ISA(fill_gemm)(table);
+}

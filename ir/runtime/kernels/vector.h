@@ -1,0 +1,186 @@
+/* Vectors of the widest size that this build's instruction set has. Whatever GCC's vector types
+ * cannot say portably and well is here, so that no kernel needs an intrinsic. */
+#ifndef GRAPHKILN_IR_RUNTIME_KERNELS_VECTOR_H
+#define GRAPHKILN_IR_RUNTIME_KERNELS_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512BW__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef float F32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double F64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t I32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t I64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t U32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t U64 __attribute__((vector_size(VECTOR_BYTES)));
+
+/* A vector of any lane type. Casts between vector types keep the bits. */
+typedef U32 Bits;
+
+#define LANE_BYTES(V) ((int)sizeof(((V){0})[0]))
+#define LANE_COUNT(V) (VECTOR_BYTES / LANE_BYTES(V))
+#define SPLAT(V, scalar) ((__typeof__(((V){0})[0]))(scalar) - (V){0})
+
+/* A comparison gives all ones or all zeros in each lane. */
+#define SELECT(mask, x, y) \
+    ((__typeof__(x))(((Bits)(mask) & (Bits)(x)) | (~(Bits)(mask) & (Bits)(y))))
+
+INLINE Bits load(const char *source)
+{
+    Bits vector;
+    memcpy(&vector, source, VECTOR_BYTES);
+    return vector;
+}
+
+INLINE void store(char *target, Bits vector)
+{
+    memcpy(target, &vector, VECTOR_BYTES);
+}
+
+INLINE Bits load_repeated(const char *element, int lane_bytes)
+{
+    uint32_t narrow;
+    uint64_t wide;
+    if (lane_bytes == sizeof narrow) {
+        memcpy(&narrow, element, sizeof narrow);
+        return SPLAT(U32, narrow);
+    }
+    memcpy(&wide, element, sizeof wide);
+    return (Bits)SPLAT(U64, wide);
+}
+
+/* All ones in the first `bytes`, which here and below is a multiple of four. */
+INLINE I32 first_bytes(int64_t bytes)
+{
+    I32 offsets;
+    UNROLLED
+    for (int i = 0; i < LANE_COUNT(I32); i++)
+        offsets[i] = 4 * i;
+    return offsets < (int32_t)bytes;
+}
+
+/* Touches only the first `bytes`. The other lanes are zero. */
+INLINE Bits load_first(const char *source, int64_t bytes)
+{
+#if VECTOR_BYTES == 64
+    return (Bits)_mm512_maskz_loadu_epi32((__mmask16)((1U << (bytes >> 2)) - 1), source);
+#elif VECTOR_BYTES == 32
+    return (Bits)_mm256_maskload_epi32((const int *)source, (__m256i)first_bytes(bytes));
+#else
+    Bits vector = {0};
+    memcpy(&vector, source, (size_t)bytes);
+    return vector;
+#endif
+}
+
+INLINE void store_first(char *target, Bits vector, int64_t bytes)
+{
+#if VECTOR_BYTES == 64
+    _mm512_mask_storeu_epi32(target, (__mmask16)((1U << (bytes >> 2)) - 1), (__m512i)vector);
+#elif VECTOR_BYTES == 32
+    _mm256_maskstore_epi32((int *)target, (__m256i)first_bytes(bytes), (__m256i)vector);
+#else
+    memcpy(target, &vector, (size_t)bytes);
+#endif
+}
+
+/* x < y ? x : y, and x > y ? x : y. So NaN in either gives y. */
+#ifdef X86
+#define LESSER(V, suffix, x, y) ((V)X86(min_##suffix)(x, y))
+#define GREATER(V, suffix, x, y) ((V)X86(max_##suffix)(x, y))
+#else
+#define LESSER(V, suffix, x, y) SELECT((x) < (y), x, y)
+#define GREATER(V, suffix, x, y) SELECT((x) > (y), x, y)
+#endif
+
+/* Taking the lesser both ways round and joining the bits keeps a NaN, and prefers -0 to 0. */
+#define DEFINE_FLOAT_ORDER(V, suffix)                                              \
+    INLINE V clamp_##V(V x, double low, double high)                               \
+    {                                                                              \
+        V raised = GREATER(V, suffix, SPLAT(V, low), x);                           \
+        return LESSER(V, suffix, SPLAT(V, high), raised);                          \
+    }                                                                              \
+    INLINE V minimum_##V(V x, V y)                                                 \
+    {                                                                              \
+        return (V)((Bits)LESSER(V, suffix, x, y) | (Bits)LESSER(V, suffix, y, x)); \
+    }                                                                              \
+    INLINE V maximum_##V(V x, V y)                                                 \
+    {                                                                              \
+        return -minimum_##V(-x, -y);                                               \
+    }                                                                              \
+    INLINE V absolute_##V(V x)                                                     \
+    {                                                                              \
+        return (V)((Bits)x & ~(Bits)SPLAT(V, -0.0));                               \
+    }                                                                              \
+    INLINE V with_sign_##V(V magnitude, V sign)                                    \
+    {                                                                              \
+        return SELECT(SPLAT(V, -0.0), sign, magnitude);                            \
+    }
+
+DEFINE_FLOAT_ORDER(F32, ps)
+DEFINE_FLOAT_ORDER(F64, pd)
+
+#define DEFINE_INTEGER_ORDER(V)     \
+    INLINE V minimum_##V(V x, V y)  \
+    {                               \
+        return SELECT(x < y, x, y); \
+    }                               \
+    INLINE V maximum_##V(V x, V y)  \
+    {                               \
+        return SELECT(x > y, x, y); \
+    }
+
+DEFINE_INTEGER_ORDER(I32)
+DEFINE_INTEGER_ORDER(I64)
+DEFINE_INTEGER_ORDER(U32)
+DEFINE_INTEGER_ORDER(U64)
+
+/* x * 2^exponent, for a whole exponent of at most 250 either way. */
+INLINE F32 scale_by_power_of_two(F32 x, F32 exponent)
+{
+#if VECTOR_BYTES == 64
+    return _mm512_scalef_ps(x, exponent);
+#else
+    /* Adding 1.5 * 2^23 leaves a whole number in the low bits. Two factors reach subnormals. */
+    I32 whole = (I32)((U32)(exponent + 0x1.8p23F) - (U32)SPLAT(F32, 0x1.8p23F));
+    I32 half = whole >> 1;
+    return x * (F32)((U32)(half + 127) << 23) * (F32)((U32)(whole - half + 127) << 23);
+#endif
+}
+
+#if VECTOR_BYTES == 64
+#define EACH_LANE(f, k)                                                                       \
+    f(0, k), f(1, k), f(2, k), f(3, k), f(4, k), f(5, k), f(6, k), f(7, k), f(8, k), f(9, k), \
+        f(10, k), f(11, k), f(12, k), f(13, k), f(14, k), f(15, k)
+#elif VECTOR_BYTES == 32
+#define EACH_LANE(f, k) f(0, k), f(1, k), f(2, k), f(3, k), f(4, k), f(5, k), f(6, k), f(7, k)
+#else
+#define EACH_LANE(f, k) f(0, k), f(1, k), f(2, k), f(3, k)
+#endif
+
+/* Exchanges each four-byte lane with the one `distance` away, a constant power of two. */
+#define OPPOSITE_LANE(i, distance) (((i) ^ (distance)) % LANE_COUNT(Bits))
+#define EXCHANGE_LANES(x, distance) \
+    __builtin_shufflevector(x, x, EACH_LANE(OPPOSITE_LANE, distance))
+
+/* Alternates the four-byte lanes of the lower (0) or upper (1) halves of x and y. */
+#define ALTERNATE_LANE(i, half) ((i) / 2 + ((i) % 2 * 2 + (half)) * LANE_COUNT(Bits) / 2)
+#define INTERLEAVE(x, y, half) __builtin_shufflevector(x, y, EACH_LANE(ALTERNATE_LANE, half))
+
+#endif

@@ -1,0 +1,99 @@
+/* What runs one kind of step. All decisions are made when a plan is loaded, so that running it
+ * allocates nothing. */
+#ifndef GRAPHKILN_IR_RUNTIME_RUNNER_H
+#define GRAPHKILN_IR_RUNTIME_RUNNER_H
+
+#include "ir/runtime/kernels.h"
+
+typedef struct Loader {
+    Arena *arena; /* Lasts as long as the executable. */
+    const Plan *plan;
+    const Kernels *kernels;
+    Isa isa;
+    int threads;
+    size_t scratch_bytes; /* The most that any step has asked for, for each thread. */
+    struct Cleanup *cleanups;
+} Loader;
+
+void loader_reserve_scratch(Loader *loader, size_t bytes);
+
+/* Has `release` called on the returned handle's contents, if any, when the executable is freed or
+ * fails to load. Ask before acquiring the resource, since asking may bail. */
+void **loader_add_cleanup(Loader *loader, void (*release)(void *resource));
+
+/* One replica's view of a run. */
+typedef struct Frame {
+    char **buffers;
+    int replica;
+    int threads;
+    char *scratch; /* Thread t's begins at t * scratch_stride. Steps share it. */
+    size_t scratch_stride;
+    const Kernels *kernels;
+    const Bindings *bindings;
+    Error *error;
+} Frame;
+
+typedef struct Runner {
+    /* Optional; it may bail. What it returns is passed to `run`. */
+    const void *(*prepare)(Loader *loader, const Step *step);
+    Status (*run)(const Step *step, const void *prepared, const Frame *frame);
+    /* It reads the other replicas' frames, which lie in one array with its own. */
+    bool is_collective;
+} Runner;
+
+extern const Runner tile_runner;
+extern const Runner matmul_runner;
+extern const Runner take_runner;
+extern const Runner scatter_runner;
+extern const Runner cumsum_runner;
+extern const Runner argsort_runner;
+extern const Runner copy_runner;
+extern const Runner replica_index_runner;
+extern const Runner all_reduce_runner;
+extern const Runner all_gather_runner;
+extern const Runner print_runner;
+extern const Runner watch_runner;
+
+static inline char *operand_data(const Frame *frame, const Operand *operand)
+{
+    return frame->buffers[operand->buffer] + operand->offset * dtype_size(operand->dtype);
+}
+
+/* In bytes. A negative axis counts from the end. */
+static inline ptrdiff_t operand_stride(const Operand *operand, int axis)
+{
+    return operand->strides[axis < 0 ? operand->rank + axis : axis] * dtype_size(operand->dtype);
+}
+
+int64_t operand_count(const Operand *operand);
+
+/* The offset, in bytes, of position `index` in row-major order over all but the last two axes. */
+ptrdiff_t operand_batch_offset(const Operand *operand, int64_t index);
+
+/* An operand that is a whole buffer in row-major order. */
+Tensor operand_tensor(const Frame *frame, const Operand *operand);
+
+/* The elementwise kernel of a lane dtype that combines two values as `mode` says. */
+Kernel combining_kernel(const Kernels *kernels, DType lane, ScatterMode mode);
+
+static inline int64_t min_int(int64_t x, int64_t y)
+{
+    return x < y ? x : y;
+}
+
+static inline int64_t max_int(int64_t x, int64_t y)
+{
+    return x > y ? x : y;
+}
+
+static inline int64_t divide_up(int64_t x, int64_t divisor)
+{
+    return (x + divisor - 1) / divisor;
+}
+
+static inline int64_t round_up(int64_t x, int64_t multiple)
+{
+    return divide_up(x, multiple) * multiple;
+}
+
+#endif

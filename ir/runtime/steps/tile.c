@@ -1,0 +1,66 @@
+/* STEP_TILE */
+#include "ir/runtime/tile/run.h"
+
+enum {
+    COLUMN_GRANULE = 64,
+    MOST_PRIVATE_TOTALS = 16384
+};
+
+typedef struct TileStep {
+    TileCode *code;
+    int workers;
+    Division division;
+} TileStep;
+
+static bool divides_evenly(int64_t parts, int workers)
+{
+    return parts % workers == 0 || parts >= 8 * (int64_t)workers;
+}
+
+static Division choose_division(const TileCode *code, int workers)
+{
+    if (divides_evenly(code->batches, workers))
+        return DIVIDE_BATCHES;
+    bool has_many_totals =
+        code->totals_slots.count > 0 && code->batches * code->columns > MOST_PRIVATE_TOTALS;
+    if (divides_evenly(code->rows, workers) && !has_many_totals)
+        return DIVIDE_ROWS;
+    if (!code->needs_whole_rows && code->columns >= (int64_t)workers * COLUMN_GRANULE)
+        return DIVIDE_COLUMNS;
+    return code->batches >= code->rows ? DIVIDE_BATCHES : DIVIDE_ROWS;
+}
+
+static const void *prepare(Loader *loader, const Step *step)
+{
+    TileStep *prepared = NEW(loader->arena, TileStep);
+    TileCode *code = prepared->code = tile_assemble(loader, step);
+    tile_lay_out(loader, code, 0);
+
+    double elements = (double)(code->batches * code->rows * code->columns);
+    prepared->workers = workers_for(loader->threads, elements * code->cycles_per_element);
+    prepared->division = choose_division(code, prepared->workers);
+    if (prepared->division == DIVIDE_ROWS)
+        tile_keep_totals_private(code);
+    loader_reserve_scratch(loader, code->scratch_bytes);
+    return prepared;
+}
+
+static void work(void *context, Worker worker)
+{
+    TileJob *job = context;
+    const TileStep *prepared = job->prepared;
+    int64_t granule = prepared->division == DIVIDE_COLUMNS ? COLUMN_GRANULE : 1;
+    Area area = tile_share(job->code, worker, prepared->division, granule);
+    tile_begin(job, worker);
+    for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
+        tile_run_block(job, worker, batch, area.rows, area.columns, NULL);
+}
+
+static Status run(const Step *step, const void *context, const Frame *frame)
+{
+    (void)step;
+    const TileStep *prepared = context;
+    return tile_run_job(&(TileJob){prepared->code, frame, prepared}, prepared->workers, work);
+}
+
+const Runner tile_runner = {prepare, run};

@@ -1,0 +1,292 @@
+/* From a tile program to kernel calls. Kernels read a step's buffers where they lie, and write
+ * results where they belong, whenever the strides and the dtype allow it. */
+#include <assert.h>
+#include <string.h>
+
+#include "ir/runtime/tile/calls.h"
+#include "ir/runtime/tile/compounds.h"
+
+typedef struct Assembly {
+    Assembler as;
+    const Step *step;
+    const TileProgram *program;
+    TileValue *values;
+} Assembly;
+
+static TileSlot memory_slot(SlotKind kind, const Operand *operand)
+{
+    TileSlot slot = {.kind = kind, .dtype = operand->dtype, .operand = operand};
+    slot.row_stride = operand->dims[operand->rank - 2] > 1 ? operand_stride(operand, -2) : 0;
+    slot.column_stride = operand->dims[operand->rank - 1] > 1 ? operand_stride(operand, -1) : 0;
+    slot.spread = (slot.row_stride ? SPREAD_ROWS : 0) | (slot.column_stride ? SPREAD_COLUMNS : 0);
+    return slot;
+}
+
+/* Whether any kernel can use it, and not just the copying ones. */
+static bool is_dense(const TileSlot *slot)
+{
+    ptrdiff_t stride = slot->spread == SPREAD_ROWS ? slot->row_stride : slot->column_stride;
+    return stride == 0 || stride == dtype_size(slot->dtype);
+}
+
+static Spread whole_spread(const TileCode *code)
+{
+    return (code->rows > 1 ? SPREAD_ROWS : 0) | (code->columns > 1 ? SPREAD_COLUMNS : 0);
+}
+
+static Spread spread_of(const Assembly *assembly, const TileInstruction *instruction)
+{
+    Spread whole = whole_spread(assembly->as.code);
+    if (instruction->op == TILE_READ)
+        return memory_slot(SLOT_READ, &assembly->step->reads.items[instruction->operand]).spread;
+    if (instruction->op == TILE_PRODUCT || instruction->primitive == PRIM_IOTA)
+        return instruction->is_per_row ? whole & SPREAD_ROWS : whole;
+    Spread spread = SPREAD_NONE;
+    for (int i = 0; i < instruction->arg_count; i++)
+        spread |= assembly->values[instruction->args[i]].spread;
+    return instruction->op == TILE_REDUCE_COLUMNS ? spread & SPREAD_ROWS : spread;
+}
+
+static void survey(Assembly *assembly)
+{
+    for (int index = 0; index < assembly->program->count; index++) {
+        const TileInstruction *instruction = &assembly->program->instructions[index];
+        TileValue *value = &assembly->values[index];
+        value->spread = spread_of(assembly, instruction);
+        value->arg_count = instruction->arg_count;
+        memcpy(value->args, instruction->args, sizeof value->args);
+        for (int i = 0; i < instruction->arg_count; i++) {
+            assembly->values[instruction->args[i]].uses++;
+            assembly->values[instruction->args[i]].writes += instruction->op == TILE_WRITE;
+        }
+    }
+}
+
+/* A value that is only written again keeps its stored form, and so every bit of a NaN. */
+static int assemble_read(Assembler *as, const Operand *operand, bool is_only_written)
+{
+    int value = add_slot(as, memory_slot(SLOT_READ, operand));
+    if (is_only_written)
+        return value;
+    if (!is_dense(slot_at(as, value)))
+        value = call_copy(as, value, SPREAD_NONE);
+    Kernel decode = as->kernels->decode[operand->dtype];
+    return decode ? call_kernel(as, decode, lane_dtype(operand->dtype), &value, 1) : value;
+}
+
+static int assemble_constant(Assembler *as, const TileInstruction *instruction)
+{
+    DType dtype = instruction->dtype;
+    if (lane_dtype(dtype) != dtype)
+        return add_constant(as, lane_dtype(dtype), element_to_double(dtype, instruction->element));
+    TileSlot constant = {.kind = SLOT_CONSTANT, .dtype = dtype};
+    memcpy(constant.element, instruction->element, sizeof constant.element);
+    return add_slot(as, constant);
+}
+
+static void assemble_write(Assembler *as, int value, const Operand *operand)
+{
+    if (slot_at(as, value)->dtype != operand->dtype)
+        value = call_kernel(as, as->kernels->encode[operand->dtype], operand->dtype, &value, 1);
+    TileSlot target = memory_slot(SLOT_WRITE, operand);
+    TileSlot *source = slot_at(as, value);
+    if (source->kind == SLOT_REGISTER && source->spread == target.spread && is_dense(&target)) {
+        *source = target;
+        return;
+    }
+    Kernel copy = as->kernels->copy[dtype_size(operand->dtype)];
+    int out = add_slot(as, target);
+    PUSH(as->arena, &as->code->calls, make_call(CALL_ELEMENTWISE, copy, out, &value, 1));
+}
+
+static void add_special(Assembler *as, CallKind kind, const TileInstruction *instruction, int slot)
+{
+    Call call = make_call(kind, NULL, slot, &slot, kind == CALL_CHECK);
+    call.instruction = instruction;
+    PUSH(as->arena, &as->code->calls, call);
+}
+
+static int assemble_apply(Assembler *as, const TileInstruction *instruction, const TileValue *value,
+                          const int *args)
+{
+    DType lane = lane_dtype(instruction->dtype);
+    switch (instruction->primitive) {
+    case PRIM_IDENTITY:
+        return args[0];
+    case PRIM_CONVERT:
+        return call_convert(as, args[0], instruction->dtype);
+    case PRIM_BITCAST:
+        return call_kernel(as, as->kernels->copy[dtype_size(lane)], lane, args, 1);
+    case PRIM_CHECK_RANGE:
+        add_special(as, CALL_CHECK, instruction, args[0]);
+        return args[0];
+    case PRIM_IOTA: {
+        int out = add_register(as, lane, value->spread);
+        add_special(as, CALL_IOTA, instruction, out);
+        return out;
+    }
+    default:
+        if (instruction->text)
+            add_special(as, CALL_CHECK, instruction, args[1]);
+        if (!value->is_compound)
+            return call_primitive(as, instruction->primitive, args, value->arg_count);
+        return call_kernel(as, as->kernels->lanes[lane].compound[value->compound], lane, args,
+                           value->arg_count);
+    }
+}
+
+static int assemble_reduction(Assembly *assembly, const TileInstruction *instruction,
+                              const TileValue *value, int *args)
+{
+    Assembler *as = &assembly->as;
+    const LaneKernels *lane = &as->kernels->lanes[instruction->dtype];
+    int which = (int)instruction->primitive - PRIM_REDUCE_SUM;
+    if (!(slot_at(as, args[0])->spread & SPREAD_COLUMNS))
+        args[0] = call_copy(as, args[0], SPREAD_COLUMNS);
+
+    Kernel kernel;
+    int out;
+    if (instruction->op == TILE_REDUCE_COLUMNS) {
+        kernel = value->is_compound ? lane->compound[value->compound] : lane->reduce_columns[which];
+        out = add_register(as, instruction->dtype, value->spread);
+        as->code->needs_whole_rows = true;
+    } else {
+        kernel = lane->reduce_rows[which];
+        out = add_slot(
+            as, memory_slot(SLOT_TOTALS, &assembly->step->writes.items[instruction->operand]));
+        slot_at(as, out)->reduction = instruction->primitive;
+        PUSH(as->arena, &as->code->totals_slots, out);
+    }
+    PUSH(as->arena, &as->code->calls,
+         make_call(CALL_REDUCTION, kernel, out, args, value->arg_count));
+    return out;
+}
+
+/* Whether a result may need rounding or wrapping to fit a dtype that is narrower than its lane. */
+static bool may_leave_dtype(const TileInstruction *instruction)
+{
+    switch (instruction->primitive) {
+    case PRIM_IDENTITY:
+    case PRIM_MAXIMUM:
+    case PRIM_MINIMUM:
+    case PRIM_SELECT:
+    case PRIM_CHECK_RANGE:
+        return false;
+    default:
+        return instruction->dtype != DTYPE_BOOL;
+    }
+}
+
+static int assemble_instruction(Assembly *assembly, int index)
+{
+    Assembler *as = &assembly->as;
+    const TileInstruction *instruction = &assembly->program->instructions[index];
+    const TileValue *value = &assembly->values[index];
+    bool is_only_written = value->uses == value->writes;
+    int args[TILE_MAX_ARGS] = {0};
+    for (int i = 0; i < value->arg_count; i++)
+        args[i] = assembly->values[value->args[i]].slot;
+
+    int slot = -1;
+    switch (instruction->op) {
+    case TILE_READ:
+        return assemble_read(as, &assembly->step->reads.items[instruction->operand],
+                             is_only_written);
+    case TILE_CONSTANT:
+        return assemble_constant(as, instruction);
+    case TILE_REDUCE_COLUMNS:
+    case TILE_REDUCE_ROWS:
+        return assemble_reduction(assembly, instruction, value, args);
+    case TILE_WRITE:
+        assemble_write(as, args[0], &assembly->step->writes.items[instruction->operand]);
+        return -1;
+    case TILE_PRODUCT:
+        slot =
+            add_slot(as, (TileSlot){SLOT_PRODUCT, lane_dtype(instruction->dtype), value->spread});
+        break;
+    case TILE_APPLY:
+        slot = assemble_apply(as, instruction, value, args);
+        break;
+    }
+    Kernel round = as->kernels->round[instruction->dtype];
+    if (!round || is_only_written || !may_leave_dtype(instruction))
+        return slot;
+    return call_kernel(as, round, lane_dtype(instruction->dtype), &slot, 1);
+}
+
+static bool share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second)
+{
+    const Buffer *x = &plan->buffers.items[first->operand->buffer];
+    const Buffer *y = &plan->buffers.items[second->operand->buffer];
+    return x->space == y->space && x->slot == y->slot && x->offset == y->offset;
+}
+
+static bool is_read_after_overwrite(const Plan *plan, const TileCode *code, int slot)
+{
+    bool is_overwritten = false;
+    FOR_EACH (call, code->calls) {
+        for (int i = 0; i < call.arg_count; i++) {
+            if (is_overwritten && call.panels.args[i].slot == slot)
+                return true;
+        }
+        const TileSlot *out = &code->slots.items[call.panels.out.slot];
+        is_overwritten |= call.kind != CALL_CHECK && out->kind == SLOT_WRITE &&
+                          share_storage(plan, out, &code->slots.items[slot]);
+    }
+    return false;
+}
+
+/* The plan lets a write take the storage of a read. One that is needed later is saved first. */
+static void save_overwritten_reads(Assembler *as, const Plan *plan)
+{
+    TileCode *code = as->code;
+    Calls calls = {0};
+    for (int slot = 0, count = code->slots.count; slot < count; slot++) {
+        TileSlot read = *slot_at(as, slot);
+        if (read.kind != SLOT_READ || !is_read_after_overwrite(plan, code, slot))
+            continue;
+        int source = add_slot(as, read);
+        *slot_at(as, slot) = (TileSlot){SLOT_REGISTER, read.dtype, read.spread};
+        Kernel copy = as->kernels->copy[dtype_size(read.dtype)];
+        PUSH(as->arena, &calls, make_call(CALL_ELEMENTWISE, copy, slot, &source, 1));
+    }
+    if (calls.count == 0)
+        return;
+    FOR_EACH (call, code->calls)
+        PUSH(as->arena, &calls, call);
+    code->calls = calls;
+}
+
+static double cycles_per_element(const TileInstruction *instruction)
+{
+    Primitive primitive = instruction->primitive;
+    bool is_function = primitive >= PRIM_SQRT && primitive <= PRIM_ATAN2;
+    if (instruction->op == TILE_CONSTANT || instruction->is_per_row)
+        return 0;
+    if (primitive == PRIM_POW || primitive == PRIM_FMOD || primitive == PRIM_THREEFRY)
+        return 3;
+    return is_function || primitive == PRIM_DIV ? 0.5 : 0.08;
+}
+
+TileCode *tile_assemble(Loader *loader, const Step *step)
+{
+    const TileProgram *program = step->tile;
+    TileCode *code = NEW(loader->arena, TileCode);
+    Shape space = shape_from(program->dims, program->rank);
+    code->step = step;
+    code->batches = shape_count_between(&space, 0, space.rank - 2);
+    code->rows = space.dims[space.rank - 2];
+    code->columns = space.dims[space.rank - 1];
+
+    Assembly assembly = {{loader->arena, loader->kernels, code}, step, program};
+    assembly.values = NEW_ARRAY(loader->arena, TileValue, program->count);
+    survey(&assembly);
+    find_compounds(program, assembly.values);
+    for (int index = 0; index < program->count; index++) {
+        if (!assembly.values[index].is_absorbed)
+            assembly.values[index].slot = assemble_instruction(&assembly, index);
+        code->cycles_per_element += cycles_per_element(&program->instructions[index]);
+    }
+    save_overwritten_reads(&assembly.as, loader->plan);
+    return code;
+}

@@ -1,0 +1,95 @@
+/* A tile program as this machine runs it: a list of kernel calls over numbered slots, each slot an
+ * address. Some slots are registers in scratch memory, and some move through a step's buffers. */
+#ifndef GRAPHKILN_IR_RUNTIME_TILE_CODE_H
+#define GRAPHKILN_IR_RUNTIME_TILE_CODE_H
+
+#include "ir/runtime/runner.h"
+
+/* The directions in which a value varies across a tile. Work is done only along those. */
+typedef enum Spread {
+    SPREAD_NONE = 0,
+    SPREAD_ROWS = 1,
+    SPREAD_COLUMNS = 2,
+    SPREAD_BOTH = SPREAD_ROWS | SPREAD_COLUMNS,
+} Spread;
+
+typedef enum SlotKind {
+    SLOT_REGISTER,
+    SLOT_CONSTANT,
+    SLOT_READ,
+    SLOT_WRITE,
+    SLOT_TOTALS, /* The running result of a reduction down the columns. */
+    SLOT_PRODUCT,
+} SlotKind;
+
+typedef struct TileSlot {
+    SlotKind kind;
+    DType dtype;
+    Spread spread;
+    ptrdiff_t row_stride; /* In bytes. */
+    ptrdiff_t column_stride;
+    const Operand *operand; /* Of a read, a write or totals. */
+    Primitive reduction;    /* Of totals. */
+    size_t scratch_offset;  /* Of a register, or of totals that a thread keeps to itself. */
+    _Alignas(LARGEST_ELEMENT_BYTES) char element[LARGEST_ELEMENT_BYTES]; /* Of a constant. */
+} TileSlot;
+
+/* What a call passes for its rows or its columns. */
+typedef enum Extent {
+    EXTENT_ONE,
+    EXTENT_ROWS,
+    EXTENT_COLUMNS,
+    EXTENT_ALL, /* The tile as one long row. */
+    EXTENT_COUNT
+} Extent;
+
+typedef enum CallKind {
+    CALL_ELEMENTWISE,
+    CALL_REDUCTION,
+    CALL_IOTA,
+    CALL_CHECK, /* Of its argument, against the instruction's bounds or as a divisor. No output. */
+} CallKind;
+
+typedef struct Call {
+    CallKind kind;
+    Kernel kernel;
+    Extent rows;
+    Extent columns;
+    int arg_count;
+    Panels panels;
+    const TileInstruction *instruction; /* Of an iota or a check. */
+} Call;
+
+typedef VEC(Call) Calls;
+
+typedef struct TileCode {
+    const Step *step;
+    VEC(TileSlot) slots;
+    Calls calls;
+    double cycles_per_element; /* A rough guess, to decide on threads. */
+
+    /* The iteration space, and the tiles that cover it. */
+    int64_t batches;
+    int64_t rows;
+    int64_t columns;
+    int64_t tile_rows;
+    int64_t tile_columns;
+    bool needs_whole_rows;
+
+    Ints moving_slots; /* The reads, writes, totals and the product. */
+    Ints totals_slots;
+    bool has_private_totals; /* Threads share columns, so each sums its own rows apart. */
+    size_t scratch_bytes;    /* At the start of a thread's scratch. */
+} TileCode;
+
+/* Chooses the kernels for a step's tile program. */
+TileCode *tile_assemble(Loader *loader, const Step *step);
+
+/* Then fixes the tile size, and gives each register its memory. A matmul passes the number of
+ * columns that it keeps in a row of its product, and anything else 0. */
+void tile_lay_out(Loader *loader, TileCode *code, int64_t product_columns);
+
+/* Finally, if the threads will divide the rows among them. */
+void tile_keep_totals_private(TileCode *code);
+
+#endif

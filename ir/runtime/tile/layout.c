@@ -1,0 +1,161 @@
+/* Sizes the tiles, places the registers in scratch memory, and gives each call its strides. */
+#include <stdlib.h>
+
+#include "ir/core/memory.h"
+#include "ir/runtime/tile/code.h"
+
+enum {
+    TILE_ELEMENTS = 1024,
+    /* Going across an operand's grain, a tile is squarer, to use every cache line that it loads. */
+    CROSSWISE_COLUMNS = 64,
+    CROSSWISE_ROWS = 32,
+};
+
+static bool goes_crosswise(const TileCode *code)
+{
+    FOR_EACH (slot, code->slots) {
+        if (slot.operand && slot.spread == SPREAD_BOTH &&
+            labs(slot.row_stride) < labs(slot.column_stride))
+            return true;
+    }
+    return false;
+}
+
+static void choose_tile(TileCode *code, int64_t product_columns)
+{
+    bool is_crosswise = goes_crosswise(code);
+    int64_t widest = is_crosswise ? CROSSWISE_COLUMNS : TILE_ELEMENTS;
+    if (code->needs_whole_rows)
+        widest = code->columns;
+    else if (product_columns)
+        widest = min_int(widest, product_columns);
+    code->tile_columns = min_int(code->columns, widest);
+
+    int64_t rows = max_int(1, TILE_ELEMENTS / code->tile_columns);
+    if (is_crosswise && code->tile_columns <= TILE_ELEMENTS)
+        rows = max_int(rows, CROSSWISE_ROWS);
+    code->tile_rows = min_int(code->rows, rows);
+}
+
+/* A value with one element a row is kept as a single dense row. */
+static void set_strides(TileSlot *slot, int64_t row_length)
+{
+    ptrdiff_t size = dtype_size(slot->dtype);
+    slot->column_stride = slot->spread & SPREAD_COLUMNS ? size : 0;
+    if (slot->spread & SPREAD_ROWS)
+        slot->row_stride = slot->spread & SPREAD_COLUMNS ? size * row_length : size;
+}
+
+static size_t register_bytes(const TileCode *code, const TileSlot *slot)
+{
+    int64_t rows = slot->spread & SPREAD_ROWS ? code->tile_rows : 1;
+    int64_t columns = slot->spread & SPREAD_COLUMNS ? code->tile_columns : 1;
+    return (size_t)round_up(rows * columns * dtype_size(slot->dtype), MEMORY_ALIGNMENT);
+}
+
+/* The memory of a dead register goes to the next one of the same form, most recent first. */
+static void place_register(TileCode *code, Ints *dead, TileSlot *slot)
+{
+    for (int i = dead->count - 1; i >= 0; i--) {
+        const TileSlot *old = &code->slots.items[dead->items[i]];
+        if (old->spread == slot->spread && dtype_size(old->dtype) == dtype_size(slot->dtype)) {
+            slot->scratch_offset = old->scratch_offset;
+            dead->items[i] = dead->items[--dead->count];
+            return;
+        }
+    }
+    slot->scratch_offset = code->scratch_bytes;
+    code->scratch_bytes += register_bytes(code, slot);
+}
+
+static void place_registers(Arena *arena, TileCode *code)
+{
+    int *last_use = NEW_ARRAY(arena, int, code->slots.count);
+    for (int index = 0; index < code->calls.count; index++) {
+        const Call *call = &code->calls.items[index];
+        for (int i = 0; i < call->arg_count; i++)
+            last_use[call->panels.args[i].slot] = index;
+    }
+
+    Ints dead = {0};
+    for (int index = 0; index < code->calls.count; index++) {
+        const Call *call = &code->calls.items[index];
+        for (int i = 0; i < call->arg_count; i++) {
+            int arg = call->panels.args[i].slot;
+            if (code->slots.items[arg].kind == SLOT_REGISTER && last_use[arg] == index) {
+                PUSH(arena, &dead, arg);
+                last_use[arg] = -1;
+            }
+        }
+        TileSlot *out = &code->slots.items[call->panels.out.slot];
+        if (call->kind != CALL_CHECK && out->kind == SLOT_REGISTER)
+            place_register(code, &dead, out);
+    }
+}
+
+static bool has_no_gaps(const TileCode *code, const Panel *panel)
+{
+    return panel->row_stride == panel->column_stride * code->tile_columns;
+}
+
+static void resolve_panel(const TileCode *code, Panel *panel, bool runs_down_rows)
+{
+    const TileSlot *slot = &code->slots.items[panel->slot];
+    panel->row_stride = slot->row_stride;
+    panel->column_stride = runs_down_rows ? slot->row_stride : slot->column_stride;
+}
+
+static void resolve_call(const TileCode *code, Call *call)
+{
+    const TileSlot *out = &code->slots.items[call->panels.out.slot];
+    bool is_elementwise = call->kind == CALL_ELEMENTWISE;
+    bool runs_down_rows = is_elementwise && out->spread == SPREAD_ROWS;
+    resolve_panel(code, &call->panels.out, runs_down_rows);
+    bool is_flat = is_elementwise && has_no_gaps(code, &call->panels.out);
+    for (int i = 0; i < call->arg_count; i++) {
+        resolve_panel(code, &call->panels.args[i], runs_down_rows);
+        is_flat &= has_no_gaps(code, &call->panels.args[i]);
+    }
+
+    Spread spread = out->spread;
+    if (call->kind == CALL_REDUCTION)
+        spread = out->kind == SLOT_TOTALS ? SPREAD_BOTH : spread | SPREAD_COLUMNS;
+    call->rows = spread & SPREAD_ROWS ? EXTENT_ROWS : EXTENT_ONE;
+    call->columns = spread & SPREAD_COLUMNS ? EXTENT_COLUMNS : EXTENT_ONE;
+    if (runs_down_rows || (is_flat && spread == SPREAD_BOTH)) {
+        call->rows = EXTENT_ONE;
+        call->columns = runs_down_rows ? EXTENT_ROWS : EXTENT_ALL;
+    }
+}
+
+void tile_lay_out(Loader *loader, TileCode *code, int64_t product_columns)
+{
+    choose_tile(code, product_columns);
+    for (int index = 0; index < code->slots.count; index++) {
+        TileSlot *slot = &code->slots.items[index];
+        if (slot->kind == SLOT_REGISTER)
+            set_strides(slot, code->tile_columns);
+        else if (slot->kind == SLOT_PRODUCT)
+            set_strides(slot, product_columns);
+        if (slot->kind != SLOT_REGISTER && slot->kind != SLOT_CONSTANT)
+            PUSH(loader->arena, &code->moving_slots, index);
+    }
+
+    /* The scratch begins with two tables of the slots' addresses: see run.c. */
+    int64_t table_bytes = 2 * (int64_t)sizeof(char *) * code->slots.count;
+    code->scratch_bytes = (size_t)round_up(table_bytes, MEMORY_ALIGNMENT);
+    place_registers(loader->arena, code);
+    for (int index = 0; index < code->calls.count; index++)
+        resolve_call(code, &code->calls.items[index]);
+}
+
+void tile_keep_totals_private(TileCode *code)
+{
+    code->has_private_totals = code->totals_slots.count > 0;
+    FOR_EACH (index, code->totals_slots) {
+        TileSlot *slot = &code->slots.items[index];
+        int64_t bytes = code->batches * code->columns * dtype_size(slot->dtype);
+        slot->scratch_offset = code->scratch_bytes;
+        code->scratch_bytes += (size_t)round_up(bytes, MEMORY_ALIGNMENT);
+    }
+}

@@ -1,0 +1,210 @@
+#include "ir/runtime/tile/run.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct Tile {
+    int64_t batch;
+    int64_t row;
+    int64_t column;
+    int64_t extents[EXTENT_COUNT];
+} Tile;
+
+Area tile_share(const TileCode *code, Worker worker, Division division, int64_t granule)
+{
+    Area area = {{0, code->batches}, {0, code->rows}, {0, code->columns}};
+    Range *divided = division == DIVIDE_BATCHES ? &area.batches
+                     : division == DIVIDE_ROWS  ? &area.rows
+                                                : &area.columns;
+    *divided = worker_share(worker, divided->end, granule);
+    return area;
+}
+
+static void clear_totals(const Kernels *kernels, const TileSlot *slot, char *totals, int64_t count)
+{
+    static const double identities[REDUCTION_COUNT] = {0, 1, -INFINITY, INFINITY};
+    char identity[LARGEST_ELEMENT_BYTES];
+    int size = dtype_size(slot->dtype);
+    element_from_double(slot->dtype, identities[slot->reduction - PRIM_REDUCE_SUM], identity);
+    call_unary(kernels->copy[size], (Matrix){totals, 0, size}, (Matrix){identity}, 1, count);
+}
+
+/* A worker's scratch begins with each slot's address for the current tile, and then its address
+ * for the first tile of the current block. */
+static char **slot_addresses(Worker worker)
+{
+    return (char **)(void *)worker.scratch;
+}
+
+void tile_begin(const TileJob *job, Worker worker)
+{
+    const TileCode *code = job->code;
+    char **addresses = slot_addresses(worker);
+    for (int index = 0; index < code->slots.count; index++) {
+        TileSlot *slot = &code->slots.items[index];
+        bool is_constant = slot->kind == SLOT_CONSTANT;
+        addresses[index] = is_constant ? slot->element : worker.scratch + slot->scratch_offset;
+        if (slot->kind == SLOT_TOTALS && code->has_private_totals)
+            clear_totals(job->frame->kernels, slot, addresses[index],
+                         code->batches * code->columns);
+    }
+}
+
+static void write_iota(const TileCode *code, const Call *call, char *out, const Tile *tile)
+{
+    bool is_wide = dtype_size(call->instruction->dtype) == 8;
+    int64_t columns = tile->extents[call->columns];
+    for (int64_t i = 0; i < tile->extents[call->rows]; i++, out += call->panels.out.row_stride) {
+        int64_t row = tile->batch * code->rows + tile->row + i;
+        int64_t first = call->instruction->is_per_row ? row : row * code->columns + tile->column;
+        if (is_wide) {
+#pragma omp simd
+            for (int64_t j = 0; j < columns; j++)
+                ((int64_t *)(void *)out)[j] = first + j;
+        } else {
+#pragma omp simd
+            for (uint32_t j = 0; j < (uint32_t)columns; j++)
+                ((uint32_t *)(void *)out)[j] = (uint32_t)first + j;
+        }
+    }
+}
+
+static int64_t lane_integer(DType lane, const void *element)
+{
+    if (lane == DTYPE_INT32)
+        return *(const int32_t *)element;
+    return lane == DTYPE_UINT32 ? *(const uint32_t *)element : *(const int64_t *)element;
+}
+
+static bool passes_check(const TileInstruction *instruction, DType lane, int64_t value)
+{
+    if (instruction->primitive != PRIM_CHECK_RANGE)
+        return value != 0;
+    bool is_past_int64 = lane == DTYPE_UINT64 && value < 0;
+    return !is_past_int64 && value >= instruction->bounds[0] && value <= instruction->bounds[1];
+}
+
+static void record_failure(TileJob *job, Worker worker, const Call *call, int64_t value)
+{
+#pragma omp critical(tile_failure)
+    if (!job->failed_call || worker.index < job->failed_worker) {
+        job->failed_call = call;
+        job->failed_value = value;
+        job->failed_worker = worker.index;
+    }
+}
+
+static void check(TileJob *job, Worker worker, const Call *call, const Tile *tile)
+{
+    const Panel *panel = &call->panels.args[0];
+    DType lane = job->code->slots.items[panel->slot].dtype;
+    Matrix values = {slot_addresses(worker)[panel->slot], panel->row_stride, panel->column_stride};
+    for (int64_t row = 0; row < tile->extents[call->rows]; row++) {
+        for (int64_t column = 0; column < tile->extents[call->columns]; column++) {
+            int64_t value = lane_integer(lane, matrix_at(values, row, column).data);
+            if (!passes_check(call->instruction, lane, value)) {
+                record_failure(job, worker, call, value);
+                return;
+            }
+        }
+    }
+}
+
+static void run_tile(TileJob *job, Worker worker, const Tile *tile)
+{
+    const TileCode *code = job->code;
+    char **addresses = slot_addresses(worker);
+    char **origins = addresses + code->slots.count;
+    for (int i = 0; i < code->moving_slots.count; i++) {
+        int index = code->moving_slots.items[i];
+        const TileSlot *slot = &code->slots.items[index];
+        addresses[index] =
+            origins[index] + (tile->row * slot->row_stride + tile->column * slot->column_stride);
+    }
+
+    const Call *end = code->calls.items + code->calls.count;
+    for (const Call *call = code->calls.items; call < end; call++) {
+        if (call->kernel)
+            call->kernel(&call->panels, addresses, tile->extents[call->rows],
+                         tile->extents[call->columns]);
+        else if (call->kind == CALL_IOTA)
+            write_iota(code, call, addresses[call->panels.out.slot], tile);
+        else
+            check(job, worker, call, tile);
+    }
+}
+
+/* Where row 0 and column 0 of this batch are, or for the product would be. */
+static char *slot_origin(const TileJob *job, Worker worker, const TileSlot *slot, int64_t batch)
+{
+    if (slot->kind == SLOT_TOTALS && job->code->has_private_totals)
+        return worker.scratch + slot->scratch_offset +
+               batch * job->code->columns * dtype_size(slot->dtype);
+    return operand_data(job->frame, slot->operand) + operand_batch_offset(slot->operand, batch);
+}
+
+void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
+                    char *product)
+{
+    const TileCode *code = job->code;
+    char **origins = slot_addresses(worker) + code->slots.count;
+    FOR_EACH (index, code->moving_slots) {
+        const TileSlot *slot = &code->slots.items[index];
+        if (slot->kind == SLOT_PRODUCT)
+            origins[index] =
+                product - (rows.start * slot->row_stride + columns.start * slot->column_stride);
+        else
+            origins[index] = slot_origin(job, worker, slot, batch);
+        if (slot->kind == SLOT_TOTALS && !code->has_private_totals && rows.start == 0)
+            clear_totals(job->frame->kernels, slot,
+                         origins[index] + columns.start * slot->column_stride,
+                         columns.end - columns.start);
+    }
+
+    Tile tile = {.batch = batch, .extents[EXTENT_ONE] = 1};
+    for (tile.row = rows.start; tile.row < rows.end; tile.row += code->tile_rows) {
+        int64_t height = min_int(code->tile_rows, rows.end - tile.row);
+        tile.extents[EXTENT_ROWS] = height;
+        for (tile.column = columns.start; tile.column < columns.end;
+             tile.column += code->tile_columns) {
+            int64_t width = min_int(code->tile_columns, columns.end - tile.column);
+            tile.extents[EXTENT_COLUMNS] = width;
+            tile.extents[EXTENT_ALL] = (height - 1) * code->tile_columns + width;
+            run_tile(job, worker, &tile);
+        }
+    }
+}
+
+static void join_totals(const TileJob *job, const TileSlot *slot, int workers)
+{
+    const Frame *frame = job->frame;
+    int size = dtype_size(slot->dtype);
+    int64_t count = job->code->batches * job->code->columns;
+    Matrix joined = {operand_data(frame, slot->operand), 0, size};
+    Matrix parts = {frame->scratch + slot->scratch_offset, (ptrdiff_t)frame->scratch_stride, size};
+    const LaneKernels *lane = &frame->kernels->lanes[slot->dtype];
+    clear_totals(frame->kernels, slot, joined.data, count);
+    call_unary(lane->reduce_rows[slot->reduction - PRIM_REDUCE_SUM], joined, parts, workers, count);
+}
+
+static Status report_failure(const TileJob *job)
+{
+    const TileInstruction *instruction = job->failed_call->instruction;
+    Error *error = job->frame->error;
+    if (instruction->primitive != PRIM_CHECK_RANGE)
+        return fail(error, STATUS_RUN_FAILED, "%s: integer division by zero", instruction->text);
+    bool is_negative = job->failed_value < 0 && instruction->dtype != DTYPE_UINT64;
+    uint64_t magnitude = is_negative ? -(uint64_t)job->failed_value : (uint64_t)job->failed_value;
+    return fail(error, STATUS_RUN_FAILED, "%s %s%" PRIu64 " is outside [%" PRId64 ", %" PRId64 "]",
+                instruction->text, is_negative ? "-" : "", magnitude, instruction->bounds[0],
+                instruction->bounds[1]);
+}
+
+Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker))
+{
+    const TileCode *code = job->code;
+    run_workers(job->frame, workers, work, job);
+    for (int i = 0; code->has_private_totals && i < code->totals_slots.count; i++)
+        join_totals(job, &code->slots.items[code->totals_slots.items[i]], workers);
+    return job->failed_call ? report_failure(job) : STATUS_OK;
+}

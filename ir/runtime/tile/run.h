@@ -1,0 +1,45 @@
+/* Runs a TileCode over parts of its iteration space. Tile steps and matmul steps share this. */
+#ifndef GRAPHKILN_IR_RUNTIME_TILE_RUN_H
+#define GRAPHKILN_IR_RUNTIME_TILE_RUN_H
+
+#include "ir/runtime/parallel.h"
+#include "ir/runtime/tile/code.h"
+
+/* The direction in which the workers divide the space. */
+typedef enum Division {
+    DIVIDE_BATCHES,
+    DIVIDE_ROWS,
+    DIVIDE_COLUMNS,
+} Division;
+
+typedef struct Area {
+    Range batches;
+    Range rows;
+    Range columns;
+} Area;
+
+/* One run of one step, which its workers share. */
+typedef struct TileJob {
+    const TileCode *code;
+    const Frame *frame;
+    const void *prepared; /* The runner's own. */
+
+    /* The check that failed first, of the lowest worker that has one. */
+    const Call *failed_call;
+    int64_t failed_value;
+    int failed_worker;
+} TileJob;
+
+/* A worker's part of the space. `granule` is in units of the divided direction. */
+Area tile_share(const TileCode *code, Worker worker, Division division, int64_t granule);
+
+/* Each worker calls the first once, and the second for each of its blocks, in order of rows.
+ * `product` is the block's first element, if the code reads one. */
+void tile_begin(const TileJob *job, Worker worker);
+void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
+                    char *product);
+
+/* Runs `work`, then joins the workers' totals and reports a failed check. */
+Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker));
+
+#endif
