@@ -11,6 +11,19 @@ extern const OpDef contraction_primitives[];
 extern const OpDef layout_primitives[];
 extern const OpDef indexed_primitives[];
 
+extern const OpDef elementwise_ops[];
+extern const OpDef logic_ops[];
+extern const OpDef cast_ops[];
+extern const OpDef reduction_ops[];
+extern const OpDef sorting_ops[];
+extern const OpDef matmul_ops[];
+extern const OpDef shape_ops[];
+extern const OpDef slicing_ops[];
+extern const OpDef pad_ops[];
+extern const OpDef indexing_ops[];
+extern const OpDef normalization_ops[];
+extern const OpDef loss_ops[];
+extern const OpDef update_ops[];
 extern const OpDef host_ops[];
 
 #endif

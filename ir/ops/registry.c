@@ -17,13 +17,30 @@ const OpFamily op_families[] = {
     {"Contraction primitives", contraction_primitives},
     {"Layout primitives", layout_primitives},
     {"Indexed primitives", indexed_primitives},
+    {"Activations and other elementwise ops", elementwise_ops},
+    {"Logic", logic_ops},
+    {"Casts", cast_ops},
+    {"Reductions", reduction_ops},
+    {"Sorting and counting", sorting_ops},
+    {"Matrix products", matmul_ops},
+    {"Shapes", shape_ops},
+    {"Slices and joins", slicing_ops},
+    {"Padding", pad_ops},
+    {"Gathers and scatters", indexing_ops},
+    {"Softmax and norms", normalization_ops},
+    {"Losses", loss_ops},
+    {"Variable updates", update_ops},
     {"Printing and plugins", host_ops},
     {0},
 };
 
 const OpAlias op_aliases[] = {
+    {"clamp", "clip"},
+    {"internal_cast", "cast"},
+    {"lamb_updater", "adam_updater"},
     {"print_ipu_tensor", "print_tensor"},
     {"rename", "identity"},
+    {"tied_gather", "gather"},
     {0},
 };
 

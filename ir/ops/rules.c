@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "ir/core/element.h"
+
 enum {
     REASON_SIZE = 1024
 };
@@ -103,12 +105,32 @@ AxisSet attr_axes(const Node *node, const char *name, int rank)
     return axes;
 }
 
+double attr_proportion(const Node *node, const char *name)
+{
+    double proportion = attr_float(node, name);
+    if (!(proportion > 0 && proportion <= 1))
+        bail(STATUS_INVALID, "\"%s\" is %g, but must be above 0 and at most 1", name, proportion);
+    return proportion;
+}
+
+Value *ir_adapt(Builder *b, Value *x, DType dtype)
+{
+    if (dtype_in(dtype, DTYPES_INT) && !dtype_in(dtype_of(x), DTYPES_BITS))
+        bail(STATUS_DTYPE_MISMATCH, "%s is %s, and this is arithmetic in %s: cast it",
+             value_label(x), dtype_name(dtype_of(x)), dtype_name(dtype));
+    return ir_convert(b, x, dtype);
+}
+
 Value *attr_value(Builder *b, const Node *node, const char *name, DType dtype)
 {
     const Attr *attr = node_attr(node, name);
     if (attr->kind == ATTR_OPERAND)
-        return ir_convert(b, node->in.items[attr->integer], dtype);
-    return ir_scalar(b, dtype, attr->number);
+        return ir_adapt(b, node->in.items[attr->integer], dtype);
+    Value *scalar = ir_scalar(b, dtype, attr->number);
+    if (dtype_in(dtype, DTYPES_BITS) && element_to_double(dtype, scalar->known) != attr->number)
+        bail(STATUS_DTYPE_MISMATCH, "\"%s\" is %g, which %s cannot hold", name, attr->number,
+             dtype_name(dtype));
+    return scalar;
 }
 
 void infer_like_operand(Builder *b, Node *node)
@@ -162,6 +184,13 @@ void gradient_unchanged(Builder *b, const Node *node, Gradient *g)
     (void)b;
     for (int i = 0; i < node->operand_count; i++)
         g->dx[i] = g->wanted[i] ? g->dy[0] : NULL;
+}
+
+void gradient_refused(Builder *b, const Node *node, Gradient *g)
+{
+    (void)b;
+    (void)g;
+    bail(STATUS_UNSUPPORTED, "%s has no gradient", node->op->name);
 }
 
 /* Nothing loses to NaN, so every operand then has a share. */

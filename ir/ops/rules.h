@@ -19,6 +19,10 @@ enum {
 /* Its choices are in the order of ScatterMode. */
 #define SCATTER_MODE_ATTR(key) CHOICE_ATTR(key, "sum", "prod", "max", "min", "set")
 
+/* PopXL's tuning hint. It caps the workspace of the ops that have one. */
+#define MEMORY_PROPORTION "available_memory_proportion"
+#define MEMORY_PROPORTION_ATTR FLOAT_ATTR(MEMORY_PROPORTION, 1)
+
 /* An operand that the signature requires. */
 static inline Value *operand(const Node *node, int index)
 {
@@ -38,14 +42,21 @@ void require_min_rank(const Value *x, int rank);
 void require_same_shape(const Value *x, const Value *y);
 void require_broadcasts_to(const Value *x, const Shape *shape);
 
+/* A number in (0, 1]. */
+double attr_proportion(const Node *node, const char *name);
+
 /* An axis of `x`, by the name of the attribute that gives it. */
 int attr_axis(const Node *node, const char *name, const Value *x);
 
 /* The axes that a list names, which must be distinct. */
 AxisSet attr_axes(const Node *node, const char *name, int rank);
 
-/* An attribute that may be a number or a tensor, as a value of `dtype`. */
+/* An attribute that may be a number or a tensor, as a value of `dtype`. An integer dtype
+ * refuses what it cannot hold. */
 Value *attr_value(Builder *b, const Node *node, const char *name, DType dtype);
+
+/* `x` in the dtype of a computation. Bails if that would drop a fraction. */
+Value *ir_adapt(Builder *b, Value *x, DType dtype);
 
 /* The type of the first operand. */
 void infer_like_operand(Builder *b, Node *node);
@@ -70,6 +81,9 @@ void chain_slope(Builder *b, const Node *node, Gradient *g, Value *wide_slope);
 
 /* dx = dy, for every operand. */
 void gradient_unchanged(Builder *b, const Node *node, Gradient *g);
+
+/* For an op that must not be differentiated, though its decomposition could be. */
+void gradient_refused(Builder *b, const Node *node, Gradient *g);
 
 /* Of an elementwise maximum or minimum: the operands that tie share dy evenly. */
 void gradient_of_maximum(Builder *b, const Node *node, Gradient *g);

@@ -112,12 +112,15 @@ static void matmul_gradient(Builder *b, const Node *node, Gradient *g)
 {
     Value *x = operand(node, 0);
     Value *y = operand(node, 1);
+    const NamedAttr *cap = ATTRS({MEMORY_PROPORTION, *node_attr(node, MEMORY_PROPORTION)});
     if (g->wanted[0]) {
-        Value *product = ir_binary(b, PRIM_MATMUL, g->dy[0], ir_swap_axes(b, y, -1, -2));
+        Value *turned = ir_swap_axes(b, y, -1, -2);
+        Value *product = ir_primitive(b, PRIM_MATMUL, VALUES(g->dy[0], turned), cap);
         g->dx[0] = ir_sum_to(b, product, *shape_of(x));
     }
     if (g->wanted[1]) {
-        Value *product = ir_binary(b, PRIM_MATMUL, ir_swap_axes(b, x, -1, -2), g->dy[0]);
+        Value *turned = ir_swap_axes(b, x, -1, -2);
+        Value *product = ir_primitive(b, PRIM_MATMUL, VALUES(turned, g->dy[0]), cap);
         g->dx[1] = ir_sum_to(b, product, *shape_of(y));
     }
 }
@@ -146,6 +149,7 @@ const OpDef contraction_primitives[] = {
     {.name = "prim.matmul",
      .doc = "Matrix products of operands of one rank.",
      .slots = TWO_SLOTS(DTYPES_INT | DTYPES_FLOAT),
+     .attrs = ATTR_SPECS(MEMORY_PROPORTION_ATTR),
      .flags = OP_INTERNAL,
      .primitive = PRIM_MATMUL,
      .infer = matmul_infer,

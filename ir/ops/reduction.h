@@ -1,0 +1,34 @@
+/* Building blocks for ops that reduce over axes. */
+#ifndef GRAPHKILN_IR_OPS_REDUCTION_H
+#define GRAPHKILN_IR_OPS_REDUCTION_H
+
+#include "ir/core/builder.h"
+
+/* The attributes that name a reduction's axes. */
+#define REDUCTION_ATTRS \
+    ATTR_SPECS({"axis", ATTR_INTS, ATTR_MAY_BE_SINGLE}, BOOL_ATTR("keepdims", false))
+
+/* Of the first operand, as "axis" gives them: all of them when it is left out. */
+AxisSet reduction_axes(const Node *node);
+
+/* The shape of `x` with `axes` dropped, or kept with size 1. */
+Shape reduced_shape(const Value *x, AxisSet axes, bool keeps_axes);
+
+/* How many elements go into each result. */
+int64_t reduced_count(const Value *x, AxisSet axes);
+
+/* The axes stay, with size 1. */
+Value *ir_mean(Builder *b, Value *x, AxisSet axes);
+
+/* exp(x - peak) and its sum over some axes, where the peak is the maximum: nothing overflows. */
+typedef struct Exponentials {
+    Value *peak;
+    Value *shifted; /* x - peak */
+    Value *terms;
+    Value *sum;
+} Exponentials;
+
+Exponentials ir_exponentials(Builder *b, Value *x, AxisSet axes);
+Value *ir_softmax(Builder *b, Value *x, AxisSet axes);
+
+#endif
