@@ -1,20 +1,31 @@
+# `make help` lists the targets. JOBS=1 builds on one core.
 BUILD ?= build
 CFLAGS ?= -O2 -g
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(JOBS)
+endif
 
 LIBRARIES := jansson nettle libxxhash sqlite3 libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers
-COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -I. -fopenmp $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -fopenmp
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -ldnnl -lsleef -lstdc++ -lm
 
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+files = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
+sources = $(call files,$(1),*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
 # Each vector kernel is one source, built once for each instruction set.
 KERNEL_SOURCES := $(call sources,ir/runtime/kernels)
 KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize
-ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/%.$(isa).o))
@@ -23,12 +34,34 @@ LIBRARY_OBJECTS := $(call objects,$(filter-out $(KERNEL_SOURCES),$(call sources,
 	$(KERNEL_OBJECTS)
 SERVICE_OBJECTS := $(call objects,$(filter-out server/main.c,$(call sources,server api store)))
 SUPPORT_OBJECTS := $(call objects,$(call sources,tests/support))
-SUITES := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,tests)))
+ARCHIVES := $(BUILD)/libservice.a $(BUILD)/libgraphkiln.a
+PROGRAM := $(BUILD)/graphkiln
 
-.PHONY: all test
+export GRAPHKILN := $(abspath $(PROGRAM))
+export PYTHONDONTWRITEBYTECODE := 1
+
+.PHONY: all run demo install clean help
 .SECONDARY:
+.DELETE_ON_ERROR:
 
-all: $(BUILD)/libgraphkiln.a
+all: $(PROGRAM) ## Build the daemon and the library.
+
+run: $(PROGRAM) ## Serve on 127.0.0.1:8470, with graphkiln.db in this folder.
+	$(PROGRAM) serve
+
+demo: ## Install missing packages, build, and train a small classifier through curl.
+	@deploy/install-packages build demo
+	@$(MAKE) -s all
+	@docs/examples/demo.sh
+
+install: all ## Install under DESTDIR and PREFIX.
+	install -D -m 755 $(PROGRAM) "$(DESTDIR)$(PREFIX)/bin/graphkiln"
+
+clean: ## Remove all that was built.
+	rm -rf $(BUILD)
+
+help: ## List the targets.
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/*.mk | expand -t 20
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -48,11 +81,8 @@ $(BUILD)/%.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/%_test: $(BUILD)/%_test.o $(BUILD)/libsupport.a $(BUILD)/libservice.a \
-		$(BUILD)/libgraphkiln.a
-	$(LINK) $^ $(shell pkg-config --libs check) $(LDLIBS) -o $@
+$(PROGRAM): $(BUILD)/server/main.o $(ARCHIVES)
+	$(LINK) $^ $(LDLIBS) -o $@
 
-test: $(SUITES)
-	@for suite in $^; do $$suite || exit 1; done
-
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+include tests/test.mk tests/lint.mk
+-include $(call files,$(addprefix $(BUILD)/,server api ir store tests docs),*.d)

@@ -1,0 +1,41 @@
+# The tests. Each Check suite and each end-to-end file is a target, so they run side by side:
+# `make run/tests/store/store_test`, `make run/tests/e2e/test_access.py`.
+SUITES := $(patsubst %.c,%,$(call files,tests,*_test.c))
+END_TO_END := $(call files,tests/e2e,test_*.py)
+
+# Tests share the cores, so a compute thread that waits must not spin.
+TEST_ENV := OMP_WAIT_POLICY=passive
+
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+PEERS := $(or $(GRAPHKILN_PEERS),$(or $(TMPDIR),/tmp)/peers)
+PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx onnxruntime onnxscript jax \
+	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn
+
+.PHONY: test run-tests sanitize peers conformance
+
+test: ## Install missing packages, then run the Check suites and the end-to-end tests.
+	@deploy/install-packages build test
+	@$(MAKE) -s --output-sync=target run-tests
+	@echo "All tests passed."
+
+run-tests: $(addprefix run/,$(END_TO_END) $(SUITES))
+
+sanitize: ## The same tests under AddressSanitizer and UndefinedBehaviorSanitizer.
+	@$(MAKE) test BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZERS)'
+
+peers:
+	@.ci/conda-env "$(PEERS)" $(PEER_PACKAGES)
+
+conformance: all peers ## Compare with NumPy, PyTorch and other peers. Needs micromamba.
+	$(TEST_ENV) "$(PEERS)/bin/python" -m unittest discover -s tests/conformance
+
+$(BUILD)/%_test: $(BUILD)/%_test.o $(BUILD)/libsupport.a $(ARCHIVES)
+	$(LINK) $^ $(shell pkg-config --libs check) $(LDLIBS) -o $@
+
+run/%_test: $(BUILD)/%_test
+	@$(TEST_ENV) $<
+
+run/tests/e2e/%.py: all
+	@echo "Running $(@:run/%=%)"
+	@$(TEST_ENV) $(PYTHON) -m unittest discover -s tests/e2e -p $*.py
