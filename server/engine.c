@@ -1,0 +1,68 @@
+#include "server/engine.h"
+
+#include <math.h>
+
+#include "ir/core/memory.h"
+#include "ir/core/shape.h"
+#include "ir/runtime/plugin.h"
+#include "server/machine.h"
+
+/* The rest is for stacks, libraries and the page cache, which the ledger does not see. */
+static const double LEDGER_SHARE = 0.75;
+
+static const char *const isa_choices[] = {"baseline", "avx2", "avx512", NULL};
+
+#define AT(field) offsetof(EngineSettings, field)
+
+/* Where a limit has a most, the compiler's own integers or its stack set it. */
+const Flag engine_flags[] = {
+    {"max-memory", FLAG_BYTES, AT(max_memory), "SIZE", "Memory for graphs, tensors and bodies.",
+     .least = 4 << 20},
+    {"threads", FLAG_COUNT, AT(threads), "N", "Compute threads.", .least = 1, .most = 1024},
+    {"isa", FLAG_CHOICE, AT(isa), "baseline|avx2|avx512", "The kernels' instruction set.",
+     .choices = isa_choices},
+    {"plugin", FLAG_TEXTS, AT(plugins), "FILE", "A library for call_cpu_op. May be repeated."},
+    {"max-ops", FLAG_COUNT, AT(limits.source_ops), "N", "Ops in a document or a session.",
+     .least = 1, .most = 1e8},
+    {"max-expanded-ops", FLAG_COUNT, AT(limits.expanded_ops), "N",
+     "Ops once calls and gradients are expanded.", .least = 1, .most = 1e8},
+    {"max-nesting", FLAG_COUNT, AT(limits.nesting), "N", "Depth of calls, blocks and ONNX graphs.",
+     .least = 1, .most = 256},
+    {"max-rank", FLAG_COUNT, AT(limits.rank), "N", "Axes of a tensor.", .least = 1,
+     .most = MAX_RANK},
+    {"max-name-bytes", FLAG_BYTES, AT(limits.name_bytes), "SIZE", "Length of a name.", .least = 1,
+     .most = 1 << 20},
+    {"max-tensor-bytes", FLAG_BYTES, AT(limits.tensor_bytes), "SIZE", "Size of a declared tensor.",
+     .least = 1, .most = MAX_TENSOR_BYTES},
+    {"max-replicas", FLAG_COUNT, AT(limits.replicas), "N", "The replication factor.", .least = 1,
+     .most = 1 << 14},
+    {0},
+};
+
+EngineSettings engine_defaults(void)
+{
+    Share share = machine_share();
+    /* A thread for a fraction of a CPU would be throttled while the others wait for it. */
+    return (EngineSettings){
+        .max_memory = (int64_t)(share.memory_bytes * LEDGER_SHARE) >> 20 << 20,
+        .threads = (int64_t)fmax(1, floor(share.cpus)),
+        .isa = isa_best(),
+        .limits = graph_limits,
+    };
+}
+
+Status engine_start(const EngineSettings *settings, RuntimeConfig *runtime, Error *error)
+{
+    if (settings->isa > isa_best()) {
+        return fail(error, STATUS_UNSUPPORTED, "--isa: this CPU has no %s; its best is %s",
+                    isa_name(settings->isa), isa_name(isa_best()));
+    }
+    *runtime = (RuntimeConfig){.isa = settings->isa, .threads = (int)settings->threads};
+    memory_set_limit((size_t)settings->max_memory);
+    graph_limits = settings->limits;
+    for (int i = 0; i < settings->plugins.count; i++) {
+        if (plugin_load(settings->plugins.items[i], error) != STATUS_OK)
+            return error_prefix(error, "--plugin");
+    }
+    return STATUS_OK;
+}

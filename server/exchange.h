@@ -1,0 +1,46 @@
+/* One request and its reply, from libmicrohttpd's callbacks to the service and back. */
+#ifndef GRAPHKILN_SERVER_EXCHANGE_H
+#define GRAPHKILN_SERVER_EXCHANGE_H
+
+#include <microhttpd.h>
+
+#include "server/body.h"
+#include "server/server.h"
+
+enum {
+    REQUEST_ID_SIZE = 17 /* Sixteen hexadecimal digits. */
+};
+
+typedef struct Exchange {
+    double started_at;
+    Request request;
+    Response response; /* Its status is 0 until there is one. */
+    Body body;
+    bool refused;
+    bool body_unread;
+    size_t received;
+    size_t discarded;
+    size_t sent;
+} Exchange;
+
+/* A connection has a thread of its own, and one exchange at a time. */
+typedef struct Connection {
+    Server *server;
+    struct MHD_Connection *http;
+    Watched watched;
+    bool over_limit;
+    Exchange exchange;
+
+    /* The exchange's too, but too large to clear for each. */
+    char request_id[REQUEST_ID_SIZE];
+    QueryPair query[MAX_QUERY_PAIRS];
+    Error refusal;
+} Connection;
+
+/* In the order of a request. Those that return false want the connection closed. */
+bool exchange_begin(Connection *connection, const char *method, const char *path);
+bool exchange_receive(Connection *connection, const char *bytes, size_t size);
+bool exchange_answer(Connection *connection);
+void exchange_end(Connection *connection, bool delivered);
+
+#endif

@@ -1,0 +1,75 @@
+#include "server/machine.h"
+
+#include <limits.h>
+#include <math.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The number at `position` in a file. NAN for "max", -1 or no file: fmin() passes over it. */
+static double read_limit(const char *folder, const char *name, int position)
+{
+    char path[PATH_MAX + NAME_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NAN;
+    char words[2][32];
+    int count = fscanf(file, "%31s %31s", words[0], words[1]);
+    fclose(file);
+    double limit = position < count ? strtod(words[position], NULL) : 0;
+    return limit > 0 ? limit : NAN;
+}
+
+static void tighten(Share *share, const char *folder)
+{
+    double memory =
+        fmin(read_limit(folder, "memory.max", 0), read_limit(folder, "memory.limit_in_bytes", 0));
+    double cpus = fmin(read_limit(folder, "cpu.max", 0) / read_limit(folder, "cpu.max", 1),
+                       read_limit(folder, "cpu.cfs_quota_us", 0) /
+                           read_limit(folder, "cpu.cfs_period_us", 0));
+    share->memory_bytes = fmin(share->memory_bytes, memory);
+    share->cpus = fmin(share->cpus, cpus);
+}
+
+/* A line is "number:controllers:path", with no controllers in version 2. A container may have its
+ * own cgroup mounted as the root, where the walk up the path ends. */
+static void tighten_along(Share *share, char *line, const char *mount)
+{
+    strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    char *path = strsep(&line, "\n");
+    while (path) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, path);
+        tighten(share, folder);
+        char *last_slash = strrchr(path, '/');
+        if (!last_slash)
+            break;
+        *last_slash = '\0';
+    }
+}
+
+Share cgroup_share(const char *membership, const char *mount)
+{
+    Share share = {INFINITY, INFINITY};
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return share;
+    char line[PATH_MAX];
+    while (fgets(line, sizeof line, file))
+        tighten_along(&share, line, mount);
+    fclose(file);
+    return share;
+}
+
+Share machine_share(void)
+{
+    Share share = cgroup_share("/proc/self/cgroup", "/sys/fs/cgroup");
+    double ram = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    share.memory_bytes = fmin(share.memory_bytes, ram);
+    share.cpus = fmin(share.cpus, omp_get_num_procs());
+    return share;
+}

@@ -1,0 +1,17 @@
+/* How much of the machine this process may use. */
+#ifndef GRAPHKILN_SERVER_MACHINE_H
+#define GRAPHKILN_SERVER_MACHINE_H
+
+typedef struct Share {
+    double memory_bytes;
+    double cpus;
+} Share;
+
+/* The RAM and the affinity mask, or less where a cgroup says so. */
+Share machine_share(void);
+
+/* The tightest limits of the cgroups (version 1 or 2) that `membership`, a file in the form of
+ * /proc/self/cgroup, names under `mount`, and of their ancestors. Infinite where there is none. */
+Share cgroup_share(const char *membership, const char *mount);
+
+#endif
