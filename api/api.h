@@ -75,7 +75,7 @@ enum {
     MAX_QUERY_PAIRS = 256,
     MAX_PATH_PARAMETERS = 4,
     MAX_RESPONSE_HEADERS = 6,
-    MAX_CLEANUPS = 8
+    MAX_CLEANUPS = 16
 };
 
 typedef struct Span {

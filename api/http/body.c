@@ -1,0 +1,87 @@
+/* A request's body: a small JSON object, a document, or tensors. */
+#include <string.h>
+
+#include "api/http/handler.h"
+#include "ir/core/spelling.h"
+
+static bool names_safetensors(const char *header)
+{
+    return header && strcasestr(header, MEDIA_SAFETENSORS);
+}
+
+bool request_is_binary(const Request *request)
+{
+    BodyKind kind = request->route->body;
+    return kind == BODY_FILE || (kind == BODY_TENSORS && names_safetensors(request->content_type));
+}
+
+Body body_tensors(const Request *request)
+{
+    Span body = request->body;
+    if (request_is_binary(request))
+        return (Body){ENCODING_SAFETENSORS, body.bytes, body.size};
+    if (safetensors_recognize(body.bytes, body.size))
+        bail(STATUS_UNREADABLE, "the body is not JSON but safetensors: send it with the header "
+                                "\"Content-Type: " MEDIA_SAFETENSORS "\"");
+    return (Body){ENCODING_JSON, body.bytes, body.size};
+}
+
+Encoding accepted_encoding(const Request *request)
+{
+    return names_safetensors(request->accept) ? ENCODING_SAFETENSORS : ENCODING_JSON;
+}
+
+json_t *body_object(Request *request)
+{
+    Span body = request->body;
+    if (body.size == 0 && request->route->body == BODY_JSON)
+        bail(STATUS_UNREADABLE, "the body is empty, but this route needs a JSON object");
+    if (body.size == 0)
+        body = (Span){"{}", 2};
+    json_t *root = json_parse_or_bail(&request->arena, body.bytes, body.size);
+    if (!json_is_object(root))
+        bail(STATUS_INVALID, "the body must be an object, not %s", json_kind_name(root));
+    return root;
+}
+
+static void require_known_key(const char *key, const char *const *keys)
+{
+    for (const char *const *known = keys; *known; known++) {
+        if (strcmp(*known, key) == 0)
+            return;
+    }
+    Error *error = attempt_error();
+    fail(error, STATUS_INVALID, "unknown key \"%s\"", key);
+    error_suggest(error, spelling_nearest(key, keys));
+    error_at_key(error, key);
+    bail_again();
+}
+
+json_t *body_with_keys(Request *request, const char *const *keys)
+{
+    json_t *object = body_object(request);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        require_known_key(json_object_iter_key(at), keys);
+    return object;
+}
+
+void bail_on_member(const json_t *object, const char *key, const char *expected)
+{
+    Error *error = attempt_error();
+    const json_t *member = json_object_get(object, key);
+    if (member)
+        fail(error, STATUS_INVALID, "\"%s\" must be %s, not %s", key, expected,
+             json_kind_name(member));
+    else
+        fail(error, STATUS_INVALID, "\"%s\" is missing: it must be %s", key, expected);
+    error_at_key(error, key);
+    bail_again();
+}
+
+const char *member_text(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+    if (member && !json_is_null(member) && !json_is_string(member))
+        bail_on_member(object, key, "a string");
+    return json_string_value(member);
+}

@@ -1,0 +1,115 @@
+/* What a route's handler works with.
+ *
+ * A handler runs inside an attempt, and reports a problem by bailing. So whatever it must let go
+ * of is registered as a cleanup as soon as it is taken, and lives in the request's arena. */
+#ifndef GRAPHKILN_API_HTTP_HANDLER_H
+#define GRAPHKILN_API_HTTP_HANDLER_H
+
+#include "api/api.h"
+#include "ir/driver/variables.h"
+
+enum {
+    HTTP_OK = 200,
+    HTTP_CREATED = 201,
+    HTTP_NO_CONTENT = 204
+};
+
+#define MEDIA_JSON "application/json"
+#define MEDIA_TEXT "text/plain; charset=utf-8"
+#define MEDIA_PROBLEM "application/problem+json"
+#define MEDIA_SAFETENSORS "application/x-safetensors"
+
+/* Cleanups run last first: those deferred when the handler ends, those kept once the reply is
+ * sent. A lock is always deferred. */
+void request_defer(Request *request, void (*run)(void *context), void *context);
+void request_keep(Request *request, void (*run)(void *context), void *context);
+
+/* request_unwind() runs, now, what was deferred since request_scope(). */
+int request_scope(const Request *request);
+void request_unwind(Request *request, int scope);
+
+/* Runs all cleanups of both kinds. */
+void request_let_go(Request *request);
+
+/* The path and the query. Naming a parameter that the route lacks is a bug. */
+
+/* Bails on an unknown, repeated or malformed parameter. */
+void request_read_query(Request *request);
+
+const char *path_text(Request *request, const char *name);
+
+bool query_has(const Request *request, const char *name);
+bool query_bool(const Request *request, const char *name);
+int64_t query_int(const Request *request, const char *name, int64_t fallback); /* Or a choice. */
+const char *query_text(const Request *request, const char *name);              /* Or NULL. */
+
+typedef VEC(const char *) Texts;
+Texts query_texts(const Request *request, const char *name);
+
+/* The body. */
+
+/* A JSON object. An empty body is an empty object where the route allows one. */
+json_t *body_object(Request *request);
+
+/* The same, with no key but those in `keys`, which ends with NULL. */
+json_t *body_with_keys(Request *request, const char *const *keys);
+
+/* NULL for a member that is absent or null. */
+const char *member_text(const json_t *object, const char *key);
+
+/* Bails with STATUS_INVALID: the member is missing, or is not `expected`, such as "a string". */
+_Noreturn void bail_on_member(const json_t *object, const char *key, const char *expected);
+
+Body body_tensors(const Request *request);
+Encoding accepted_encoding(const Request *request);
+
+/* The reply. Those that set it may still bail, so call them before a change is made to last. */
+
+/* An empty writer that lasts as long as the reply. */
+Writer *reply_writer(Request *request);
+
+/* Takes back the closing brace of the object just written, so that fields can be added. */
+void put_reopen(Writer *writer);
+
+void reply_json(Request *request, Response *response, int status, Writer *writer);
+void reply_written(Request *request, Response *response, const char *media_type, Writer *writer);
+void reply_text(Request *request, Response *response, const char *media_type, Span text);
+
+/* Every piece must have its bytes. */
+void reply_pieces(Request *request, Response *response, const char *media_type, Pieces pieces);
+void reply_tensors(Request *request, Response *response, Pieces pieces);
+
+/* Makes a reply 201, with `collection`/`id` as its Location. */
+void reply_created(Request *request, Response *response, const char *collection, const char *id);
+
+void reply_header(Response *response, const char *name, const char *value);
+
+/* A list is {"items": [...], "next": cursor}. A `next` of 0 says that there is no more. */
+Writer *list_begin(Request *request);
+void list_end(Request *request, Response *response, Writer *writer, int64_t next);
+
+/* ?limit= */
+int list_limit(const Request *request);
+
+/* The part of a list in memory that starts at a cursor and fits ?limit=. */
+typedef struct Page {
+    int first;
+    int end;
+    int next;
+} Page;
+
+Page list_page(const Request *request, int64_t cursor, int count);
+
+/* A problem document with the status 503, whatever the error's own. It does not bail. */
+void reply_unavailable(Request *request, const Error *error, Response *response);
+
+/* Indents a JSON reply, and leaves any other as it is. Without memory it does nothing. */
+void reply_indent(Request *request, Response *response);
+
+/* The methods that the request's path takes, as an Allow header has them. */
+enum {
+    ALLOWED_METHODS_SIZE = 64
+};
+void route_allowed_methods(const Request *request, char methods[ALLOWED_METHODS_SIZE]);
+
+#endif

@@ -1,0 +1,92 @@
+/* The life of a request: dispatch, and the cleanups that make bailing safe. */
+#include <assert.h>
+
+#include "api/http/handler.h"
+#include "api/service.h"
+
+typedef struct Exchange {
+    Request *request;
+    Response *response;
+} Exchange;
+
+static void add_cleanup(Cleanups *cleanups, Cleanup cleanup)
+{
+    assert(cleanups->count < MAX_CLEANUPS);
+    cleanups->items[cleanups->count++] = cleanup;
+}
+
+static void run_cleanups(Cleanups *cleanups, int down_to)
+{
+    while (cleanups->count > down_to) {
+        Cleanup cleanup = cleanups->items[--cleanups->count];
+        cleanup.run(cleanup.context);
+    }
+}
+
+void request_defer(Request *request, void (*run)(void *context), void *context)
+{
+    add_cleanup(&request->after_handler, (Cleanup){run, context});
+}
+
+void request_keep(Request *request, void (*run)(void *context), void *context)
+{
+    add_cleanup(&request->after_reply, (Cleanup){run, context});
+}
+
+int request_scope(const Request *request)
+{
+    return request->after_handler.count;
+}
+
+void request_unwind(Request *request, int scope)
+{
+    run_cleanups(&request->after_handler, scope);
+}
+
+void request_let_go(Request *request)
+{
+    run_cleanups(&request->after_handler, 0);
+    run_cleanups(&request->after_reply, 0);
+}
+
+static void dispatch(void *context)
+{
+    const Exchange *exchange = context;
+    Request *request = exchange->request;
+    const Route *route = request->route;
+    request_read_query(request);
+    if (request->service->is_stopping && !(route->flags & ROUTE_URGENT))
+        bail(STATUS_CANCELLED, "it takes no new requests");
+    route->handle(request, exchange->response);
+}
+
+void api_handle(Service *service, Request *request, Response *response)
+{
+    Arena untouched = request->arena;
+    request->service = service;
+    *response = (Response){.status = HTTP_NO_CONTENT};
+
+    Error error;
+    Status status = attempt(dispatch, &(Exchange){request, response}, &error);
+    request_unwind(request, 0);
+    bool is_pretty = request->arguments && query_bool(request, "pretty");
+    if (status != STATUS_OK) {
+        /* The memory that the work took may be what the problem document needs. */
+        request_let_go(request);
+        request->arguments = NULL;
+        arena_rewind(&request->arena, untouched);
+        if (status == STATUS_OUT_OF_MEMORY)
+            service_shed_caches(service);
+        if (status == STATUS_CANCELLED && service->is_stopping)
+            error_prefix(&error, "the service is stopping");
+        api_refuse(request, &error, response);
+    }
+    if (is_pretty)
+        reply_indent(request, response);
+}
+
+void request_finish(Request *request)
+{
+    request_let_go(request);
+    arena_free(&request->arena);
+}

@@ -1,0 +1,111 @@
+/* Stored artifacts. */
+#include <string.h>
+
+#include "api/routes/handlers.h"
+#include "api/state/compiles.h"
+#include "api/state/storage.h"
+#include "ir/formats/plan_json.h"
+#include "ir/formats/plan_text.h"
+
+static CachedArtifact *acquire(Request *request)
+{
+    return cached_acquire(request, path_text(request, "artifact"));
+}
+
+Artifact *path_artifact(Request *request, Ticket *ticket)
+{
+    return cached_open(request, cached_find(request, path_text(request, "artifact"), ticket),
+                       ticket);
+}
+
+/* Damaged metadata is rebuilt when the artifact itself is asked for. */
+static void put_listed_artifact(Request *request, Writer *writer, const StoreItem *item)
+{
+    Span metadata = {item->metadata.data, item->metadata.size};
+    if (!metadata.bytes) {
+        const char *bare = arena_format(&request->arena, "{\"id\":\"%s\"}", item->id);
+        metadata = (Span){bare, strlen(bare)};
+    }
+    put_artifact(writer, metadata, true, item->pinned);
+}
+
+void list_artifacts(Request *request, Response *response)
+{
+    reply_store_page(request, response, STORE_ARTIFACTS, put_listed_artifact);
+}
+
+void get_artifact(Request *request, Response *response)
+{
+    const CachedArtifact *cached =
+        cached_find(request, path_text(request, "artifact"), compile_ticket(request));
+    reply_metadata(request, response, &cached->metadata, true, cached->is_pinned);
+}
+
+void delete_artifact(Request *request, Response *response)
+{
+    (void)response;
+    cached_delete(request, acquire(request), compile_ticket(request));
+}
+
+void pin_artifact(Request *request, Response *response)
+{
+    (void)response;
+    cached_pin(request, acquire(request), true, compile_ticket(request));
+}
+
+void unpin_artifact(Request *request, Response *response)
+{
+    (void)response;
+    cached_pin(request, acquire(request), false, compile_ticket(request));
+}
+
+void get_artifact_document(Request *request, Response *response)
+{
+    reply_text(request, response, MEDIA_JSON, cached_source(request, acquire(request)));
+}
+
+void get_artifact_plan(Request *request, Response *response)
+{
+    const Plan *plan = artifact_plan(path_artifact(request, compile_ticket(request)));
+    Writer *writer = reply_writer(request);
+    if (query_int(request, "format", FORMAT_JSON) == FORMAT_TEXT) {
+        write_plan_text(writer, plan);
+        reply_written(request, response, MEDIA_TEXT, writer);
+    } else {
+        put_plan(writer, plan);
+        reply_json(request, response, HTTP_OK, writer);
+    }
+}
+
+/* All are read, and their digests checked, before the first byte is sent. */
+static void read_blobs(Request *request, Pieces pieces, Deadline *deadline)
+{
+    BlobReader reader = blob_reader_of(request->service->store);
+    for (int i = 0; i < pieces.count; i++) {
+        Data *piece = &pieces.items[i];
+        if (piece->bytes || piece->size == 0)
+            continue;
+        deadline_enforce(deadline);
+        void *bytes = arena_alloc(&request->arena, piece->size);
+        or_bail(reader.read(reader.context, &piece->digest, bytes, piece->size, attempt_error()));
+        piece->bytes = bytes;
+    }
+}
+
+void get_artifact_file(Request *request, Response *response)
+{
+    Ticket *ticket = compile_ticket(request);
+    const CachedArtifact *cached = acquire(request);
+    Span source = cached_source(request, cached);
+    Pieces blobs = {0};
+    Pieces file = {0};
+    or_bail(
+        artifact_blobs(path_artifact(request, ticket), &request->arena, &blobs, attempt_error()));
+    or_bail(artifact_file_write(&request->arena, source.bytes, source.size, blobs, &file,
+                                attempt_error()));
+    read_blobs(request, file, &ticket->deadline);
+    reply_pieces(request, response, "application/octet-stream", file);
+    reply_header(
+        response, "Content-Disposition",
+        arena_format(&request->arena, "attachment; filename=\"%s.kiln\"", cached->entry.id));
+}

@@ -1,0 +1,79 @@
+/* The four ways to an artifact: a document, a session, a file and an instance. */
+#include "api/routes/handlers.h"
+#include "api/state/compiles.h"
+#include "api/state/instances.h"
+#include "api/state/sessions.h"
+#include "api/state/storage.h"
+
+void compile_document(Request *request, Response *response)
+{
+    Service *service = request->service;
+    Ticket *ticket = compile_ticket(request);
+    Digest body = digest_of(request->body.bytes, request->body.size);
+    Digest id;
+    if (memo_find(&service->memo, &body, &id) && reply_if_stored(request, response, &id, ticket))
+        return;
+
+    Ir **ir = request_own_ir(request);
+    or_bail(driver_new_ir(ir, attempt_error()));
+    BlobIndex blobs = blob_index_of(service->store);
+    Arena before_parsing = request->arena;
+    (*ir)->module.deadline = &ticket->deadline;
+    or_bail(document_append((*ir)->main, body_object(request), &blobs, attempt_error()));
+    arena_rewind(&request->arena, before_parsing);
+
+    id = reply_compiled(request, response, *ir, NULL, ticket);
+    memo_keep(&service->memo, &body, &id);
+}
+
+void compile_session(Request *request, Response *response)
+{
+    Ticket *ticket = compile_ticket(request);
+    const json_t *overrides = body_object(request);
+    const char *key = arena_format(&request->arena, "%.*s", (int)request->body.size,
+                                   request->body.size ? (const char *)request->body.bytes : "");
+    Session *session = session_read(request);
+    request_require_current(request, "if_revision", history_revision(&session->history));
+    Ir *ir = session->history.ir;
+
+    Digest id;
+    pthread_mutex_lock(&session->mutex);
+    bool is_known = cache_find_artifact(ir, key, &id);
+    pthread_mutex_unlock(&session->mutex);
+    if (is_known && reply_if_stored(request, response, &id, ticket))
+        return;
+
+    id = reply_compiled(request, response, ir, overrides, ticket);
+    pthread_mutex_lock(&session->mutex);
+    cache_keep_artifact(ir, key, &id);
+    pthread_mutex_unlock(&session->mutex);
+}
+
+void import_artifact(Request *request, Response *response)
+{
+    Ticket *ticket = compile_ticket(request);
+    Ir **ir = request_own_ir(request);
+    or_bail(artifact_file_read(request->body.bytes, request->body.size, &ticket->deadline, ir,
+                               attempt_error()));
+    reply_compiled(request, response, *ir, NULL, ticket);
+}
+
+void snapshot_instance(Request *request, Response *response)
+{
+    const json_t *overrides = body_object(request);
+    Variables *variables = request_new_variables(request);
+    LiveInstance *live = live_acquire(request, path_text(request, "instance"));
+
+    int scope = request_scope(request);
+    Instance *instance = live_access(request, live, run_ticket(request));
+    request_require_current(request, "if_step", instance_step(instance));
+    or_bail(
+        instance_read(instance, &(VariableQuery){.skips_unset = true}, variables, attempt_error()));
+    const Artifact *artifact = request_retain_artifact(request, instance);
+    request_unwind(request, scope);
+
+    Ticket *ticket = compile_ticket(request);
+    Ir **ir = request_own_ir(request);
+    or_bail(variables_snapshot(variables, artifact, &ticket->deadline, ir, attempt_error()));
+    reply_compiled(request, response, *ir, overrides, ticket);
+}

@@ -1,0 +1,145 @@
+/* A session's graphs, tensors and ops. */
+#include "api/routes/handlers.h"
+#include "api/state/sessions.h"
+#include "api/state/storage.h"
+#include "ir/core/spelling.h"
+#include "ir/formats/describe.h"
+#include "ir/formats/dot.h"
+#include "ir/formats/text.h"
+
+Graph *path_graph(Request *request, const Ir *ir)
+{
+    Spelling spelling = {path_text(request, "graph")};
+    Graph *found = ir_find_graph(ir, spelling.word);
+    if (found)
+        return found;
+    FOR_EACH (graph, ir->graphs)
+        spelling_consider(&spelling, graph->name);
+    bail_suggesting(spelling.nearest, STATUS_NOT_FOUND, "the session has no graph \"%s\"",
+                    spelling.word);
+}
+
+void create_graph(Request *request, Response *response)
+{
+    const json_t *body = body_object(request);
+    BlobIndex blobs = blob_index_of(request->service->store);
+    Change *change = change_begin(request);
+    Graph *graph = NULL;
+    or_bail(document_add_graph(change->ir, body, &blobs, &graph, attempt_error()));
+
+    Writer *writer = reply_writer(request);
+    describe_graph(writer, graph, change->session->entry.id);
+    put_reopen(writer);
+    put_int_field(writer, "revision", change->revision);
+    put_close(writer, '}');
+    reply_json(request, response, HTTP_CREATED, writer);
+    change_commit(change);
+}
+
+void append_fragment(Request *request, Response *response)
+{
+    const json_t *fragment = body_object(request);
+    BlobIndex blobs = blob_index_of(request->service->store);
+    Change *change = change_begin(request);
+    Graph *graph = path_graph(request, change->ir);
+    int first_new = graph->tensors.count;
+    or_bail(document_append(graph, fragment, &blobs, attempt_error()));
+
+    Writer *writer = reply_writer(request);
+    put_open(writer, '{');
+    put_int_field(writer, "revision", change->revision);
+    put_key(writer, "tensors");
+    put_open(writer, '[');
+    for (int i = first_new; i < graph->tensors.count; i++)
+        describe_tensor(writer, graph->tensors.items[i]);
+    put_close(writer, ']');
+    put_close(writer, '}');
+    reply_json(request, response, HTTP_OK, writer);
+    change_commit(change);
+}
+
+void list_graphs(Request *request, Response *response)
+{
+    const Session *session = session_read(request);
+    const Ir *ir = session->history.ir;
+    Page page = list_page(request, query_int(request, "cursor", 0), ir->graphs.count);
+    Writer *writer = list_begin(request);
+    for (int i = page.first; i < page.end; i++)
+        describe_graph(writer, ir->graphs.items[i], session->entry.id);
+    list_end(request, response, writer, page.next);
+}
+
+void get_graph(Request *request, Response *response)
+{
+    int scope = request_scope(request);
+    const Session *session = session_read(request);
+    const Graph *graph = path_graph(request, session->history.ir);
+    Format format = (Format)query_int(request, "format", FORMAT_JSON);
+    Writer *writer = reply_writer(request);
+    if (format == FORMAT_JSON) {
+        describe_graph(writer, graph, session->entry.id);
+        reply_json(request, response, HTTP_OK, writer);
+        return;
+    }
+    if (format == FORMAT_TEXT) {
+        graph_write_text(writer, graph);
+        reply_written(request, response, MEDIA_TEXT, writer);
+        return;
+    }
+    int depth = (int)query_int(request, "depth", DOT_READABLE_DEPTH);
+    or_bail(graph_write_dot(writer, graph, depth, attempt_error()));
+    request_unwind(request, scope);
+    if (format == FORMAT_DOT)
+        reply_written(request, response, "text/vnd.graphviz; charset=utf-8", writer);
+    else
+        reply_drawing(request, response, writer);
+}
+
+void list_tensors(Request *request, Response *response)
+{
+    Values tensors = path_graph(request, session_read(request)->history.ir)->tensors;
+    bool filters = query_has(request, "kind");
+    ValueKind kind = (ValueKind)query_int(request, "kind", 0);
+    int room = list_limit(request);
+    Writer *writer = list_begin(request);
+    int64_t at = query_int(request, "cursor", 0);
+    for (; at < tensors.count; at++) {
+        if (filters && tensors.items[at]->kind != kind)
+            continue;
+        if (room-- == 0)
+            break;
+        describe_tensor(writer, tensors.items[at]);
+    }
+    list_end(request, response, writer, at < tensors.count ? at : 0);
+}
+
+void list_ops(Request *request, Response *response)
+{
+    const Graph *graph = path_graph(request, session_read(request)->history.ir);
+    Page page = list_page(request, query_int(request, "cursor", 0), graph->ops.count);
+    Writer *writer = list_begin(request);
+    for (int i = page.first; i < page.end; i++)
+        describe_op(writer, graph, i);
+    list_end(request, response, writer, page.next);
+}
+
+/* A bare name is the likeliest mistake, so one of the main graph is suggested as its id. */
+static _Noreturn void refuse_tensor(Request *request, const Ir *ir, const char *id)
+{
+    const char *nearest = NULL;
+    if (graph_find(ir->main, id))
+        nearest = arena_format(&request->arena, "%s/%s", ir->main->name, id);
+    bail_suggesting(nearest, STATUS_NOT_FOUND, "the session has no tensor with the id \"%s\"", id);
+}
+
+void get_tensor(Request *request, Response *response)
+{
+    const Ir *ir = session_read(request)->history.ir;
+    const char *id = path_text(request, "tensor");
+    const Value *tensor = ir_find_tensor(ir, id);
+    if (!tensor)
+        refuse_tensor(request, ir, id);
+    Writer *writer = reply_writer(request);
+    describe_tensor(writer, tensor);
+    reply_json(request, response, HTTP_OK, writer);
+}

@@ -1,0 +1,74 @@
+/* Every route's handler, by file. To add a route, write its handler, declare it here, and give it
+ * a row in table.c. */
+#ifndef GRAPHKILN_API_ROUTES_HANDLERS_H
+#define GRAPHKILN_API_ROUTES_HANDLERS_H
+
+#include "api/state/sessions.h"
+
+typedef void Handler(Request *request, Response *response);
+
+/* service.c */
+Handler get_health, get_readiness, get_metrics, list_routes;
+
+/* catalog.c */
+Handler list_signatures, get_signature, list_dtypes, get_dtype;
+
+/* sessions.c */
+Handler create_session, list_sessions, get_session, delete_session, roll_back_session,
+    get_session_document;
+
+/* graphs.c */
+Handler create_graph, list_graphs, append_fragment, get_graph, list_tensors, list_ops, get_tensor;
+
+/* autodiff.c */
+Handler differentiate_graph;
+
+/* hooks.c */
+Handler create_hook, list_hook_events, delete_hook;
+
+/* compile.c */
+Handler compile_document, compile_session, import_artifact, snapshot_instance;
+
+/* artifacts.c */
+Handler list_artifacts, get_artifact, delete_artifact, pin_artifact, unpin_artifact,
+    get_artifact_document, get_artifact_plan, get_artifact_file;
+
+/* instances.c */
+Handler create_instance, list_instances, get_instance, delete_instance, save_instance,
+    get_variables, patch_variables;
+
+/* runs.c */
+Handler run_artifact, run_instance;
+
+/* What handlers share. Each may bail. */
+
+/* The choices of ?format= and ?keep=. */
+typedef enum Format {
+    FORMAT_JSON,
+    FORMAT_TEXT,
+    FORMAT_DOT,
+    FORMAT_SVG
+} Format;
+
+enum {
+    KEEP_ALL,
+    KEEP_LAST
+};
+
+/* The graph that the path names. */
+Graph *path_graph(Request *request, const Ir *ir);
+
+/* The artifact that the path names, until the handler ends. */
+Artifact *path_artifact(Request *request, Ticket *ticket);
+
+/* Replies 201, and commits the change that makes a session. */
+void reply_new_session(Change *change, Response *response);
+
+/* Replies with the page of the store's list that the query asks for. */
+typedef void (*ItemWriter)(Request *request, Writer *writer, const StoreItem *item);
+void reply_store_page(Request *request, Response *response, StoreKind kind, ItemWriter put_item);
+
+/* Draws DOT text as SVG, with Graphviz in a child process. Hold no lock. */
+void reply_drawing(Request *request, Response *response, const Writer *dot);
+
+#endif

@@ -1,0 +1,146 @@
+#include "api/routes/handlers.h"
+
+#include "ir/formats/describe.h"
+
+#define TAKES(...) ((const Parameter *const[]){__VA_ARGS__, NULL})
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+enum {
+    LARGEST_PAGE = 10000
+};
+
+static const Parameter pretty = {"pretty", PARAMETER_BOOL, "Indent a JSON reply."};
+static const Parameter id = {"id", PARAMETER_TEXT, "The id to give it; 409 if that is taken."};
+static const Parameter limit = {"limit", PARAMETER_INT, "Items on a page; 100 unless given.", 1,
+                                LARGEST_PAGE};
+static const Parameter cursor = {"cursor", PARAMETER_INT, "The `next` of the page before.", 0,
+                                 INT64_MAX};
+static const Parameter if_revision = {"if_revision", PARAMETER_INT,
+                                      "409 unless the session is at this revision.", 0, INT64_MAX};
+static const Parameter if_step = {"if_step", PARAMETER_INT,
+                                  "409 unless the instance is at this step.", 0, INT64_MAX};
+static const Parameter dry_run = {"dry_run", PARAMETER_BOOL, "Answer, but store nothing."};
+static const Parameter pin = {"pin", PARAMETER_BOOL, "Keep the artifact safe from eviction."};
+static const Parameter kind = {"kind", PARAMETER_CHOICE, "Only the tensors of this kind.",
+                               .choices = value_kind_names};
+static const Parameter graph_format = {"format", PARAMETER_CHOICE,
+                                       "Metadata, a listing or a picture.",
+                                       .choices = CHOICES("json", "text", "dot", "svg")};
+static const Parameter plan_format = {"format", PARAMETER_CHOICE, "JSON, or one step a line.",
+                                      .choices = CHOICES("json", "text")};
+static const Parameter depth = {
+    "depth", PARAMETER_INT, "In a picture, deeper name scopes become one box each.", 0, INT32_MAX};
+static const Parameter after = {"after", PARAMETER_INT, "The last `sequence` that was seen.", 0,
+                                INT64_MAX};
+static const Parameter name = {"name", PARAMETER_TEXTS, "Only this variable."};
+static const Parameter replicas = {
+    "replicas", PARAMETER_CHOICE, "With all, every replica's tensor where those of a group differ.",
+    .choices = CHOICES("one_per_group", "all")};
+static const Parameter ignore_unknown = {"ignore_unknown", PARAMETER_BOOL,
+                                         "Pass over tensors that name no variable."};
+static const Parameter steps = {"steps", PARAMETER_INT, "Take this many steps.", 1, INT64_MAX};
+static const Parameter keep = {"keep", PARAMETER_CHOICE, "Which steps' outputs to return.",
+                               .choices = CHOICES("all", "last")};
+static const Parameter fetch = {"fetch", PARAMETER_TEXTS,
+                                "Also return this tensor of the main graph."};
+static const Parameter check = {"check", PARAMETER_CHOICE,
+                                "Fail at the first tensor with NaN, or with infinity too.",
+                                .choices = CHOICES("none", "nan", "finite")};
+static const Parameter profile = {"profile", PARAMETER_BOOL, "Time each step of the plan."};
+
+#define PAGING &limit, &cursor
+#define COMPILING &dry_run, &pin
+#define RUNNING &steps, &keep, &fetch, &check, &profile
+
+const Parameter *const common_parameters[] = {&pretty, NULL};
+
+#define SESSION "/v1/sessions/{session}"
+#define GRAPH SESSION "/graphs/{graph}"
+#define ARTIFACT "/v1/artifacts/{artifact}"
+#define INSTANCE "/v1/instances/{instance}"
+
+const Route api_routes[] = {
+    {"GET", "/healthz", "Whether the process answers.", get_health,
+     ROUTE_READS | ROUTE_PUBLIC | ROUTE_URGENT},
+    {"GET", "/readyz", "Whether it can take work.", get_readiness,
+     ROUTE_READS | ROUTE_PUBLIC | ROUTE_URGENT},
+    {"GET", "/metrics", "Metrics, for Prometheus.", get_metrics, ROUTE_READS | ROUTE_URGENT},
+    {"GET", "/v1", "List the routes.", list_routes, ROUTE_READS},
+
+    {"POST", "/v1/compile", "Compile a document.", compile_document, .body = BODY_JSON,
+     TAKES(COMPILING)},
+
+    {"POST", "/v1/sessions", "Create a session: empty, from a document, or from an artifact.",
+     create_session, .body = BODY_OPTIONAL_JSON, TAKES(&id)},
+    {"GET", "/v1/sessions", "List the sessions.", list_sessions, ROUTE_READS,
+     .parameters = TAKES(PAGING)},
+    {"GET", SESSION, "A session's metadata.", get_session, ROUTE_READS},
+    {"DELETE", SESSION, "Delete a session.", delete_session, .parameters = TAKES(&if_revision)},
+    {"POST", SESSION "/rollback", "Undo all that came after a revision.", roll_back_session,
+     .body = BODY_JSON, TAKES(&if_revision)},
+    {"GET", SESSION "/document", "The whole session as a document.", get_session_document,
+     ROUTE_READS},
+    {"POST", SESSION "/compile", "Compile a session, which stays open.", compile_session,
+     .body = BODY_OPTIONAL_JSON, TAKES(COMPILING, &if_revision)},
+    {"GET", SESSION "/tensors/{tensor...}", "A tensor's metadata, by its id.", get_tensor,
+     ROUTE_READS},
+
+    {"POST", SESSION "/graphs", "Create a subgraph.", create_graph, .body = BODY_OPTIONAL_JSON,
+     TAKES(&if_revision)},
+    {"GET", SESSION "/graphs", "List a session's graphs.", list_graphs, ROUTE_READS,
+     .parameters = TAKES(PAGING)},
+    {"POST", GRAPH, "Append a fragment, all or nothing.", append_fragment, .body = BODY_JSON,
+     TAKES(&if_revision)},
+    {"GET", GRAPH, "A graph's metadata, listing or picture.", get_graph, ROUTE_READS,
+     .parameters = TAKES(&graph_format, &depth)},
+    {"GET", GRAPH "/tensors", "List a graph's tensors.", list_tensors, ROUTE_READS,
+     .parameters = TAKES(PAGING, &kind)},
+    {"GET", GRAPH "/ops", "List a graph's ops.", list_ops, ROUTE_READS,
+     .parameters = TAKES(PAGING)},
+    {"POST", GRAPH "/hooks", "Start noting the ops created in a graph.", create_hook,
+     .body = BODY_OPTIONAL_JSON, TAKES(&if_revision)},
+    {"GET", GRAPH "/hooks/{hook}/events", "List the ops created since a hook was.",
+     list_hook_events, ROUTE_READS, .parameters = TAKES(PAGING, &after)},
+    {"DELETE", GRAPH "/hooks/{hook}", "Remove a hook.", delete_hook,
+     .parameters = TAKES(&if_revision)},
+
+    {"GET", "/v1/artifacts", "List the artifacts.", list_artifacts, ROUTE_READS,
+     .parameters = TAKES(PAGING)},
+    {"POST", "/v1/artifacts", "Import an artifact file.", import_artifact, .body = BODY_FILE,
+     TAKES(COMPILING)},
+    {"GET", ARTIFACT, "An artifact's metadata.", get_artifact, ROUTE_READS},
+    {"DELETE", ARTIFACT, "Delete an artifact that no instance uses.", delete_artifact},
+    {"PUT", ARTIFACT "/pin", "Keep an artifact safe from eviction.", pin_artifact},
+    {"DELETE", ARTIFACT "/pin", "Let an artifact be evicted again.", unpin_artifact},
+    {"GET", ARTIFACT "/file", "The artifact as one self-contained file.", get_artifact_file,
+     ROUTE_READS},
+    {"GET", ARTIFACT "/document", "An artifact's source.", get_artifact_document, ROUTE_READS},
+    {"GET", ARTIFACT "/plan", "An artifact's steps and buffers.", get_artifact_plan, ROUTE_READS,
+     .parameters = TAKES(&plan_format)},
+    {"POST", ARTIFACT "/run", "Run from the initial variables, and keep nothing.", run_artifact,
+     .body = BODY_TENSORS, TAKES(RUNNING)},
+
+    {"POST", "/v1/instances", "Load an artifact, with variables that persist between runs.",
+     create_instance, .body = BODY_JSON, TAKES(&id)},
+    {"GET", "/v1/instances", "List the instances.", list_instances, ROUTE_READS,
+     .parameters = TAKES(PAGING)},
+    {"GET", INSTANCE, "An instance's step and saved step.", get_instance, ROUTE_READS},
+    {"DELETE", INSTANCE, "Delete an instance.", delete_instance, .parameters = TAKES(&if_step)},
+    {"POST", INSTANCE "/run", "Run an instance.", run_instance, .body = BODY_TENSORS,
+     TAKES(RUNNING, &if_step)},
+    {"GET", INSTANCE "/variables", "Read variables.", get_variables, ROUTE_READS,
+     .parameters = TAKES(&name, &replicas, &if_step)},
+    {"PATCH", INSTANCE "/variables", "Write variables, all or nothing.", patch_variables,
+     .body = BODY_TENSORS, TAKES(&ignore_unknown, &if_step)},
+    {"POST", INSTANCE "/save", "Make the variables durable.", save_instance,
+     .body = BODY_OPTIONAL_JSON, TAKES(&if_step)},
+    {"POST", INSTANCE "/snapshot", "Make an artifact that starts from the variables.",
+     snapshot_instance, .body = BODY_OPTIONAL_JSON, TAKES(COMPILING, &if_step)},
+
+    {"GET", "/v1/ops", "Every op's signature.", list_signatures, ROUTE_READS},
+    {"GET", "/v1/ops/{op}", "An op's signature, by any spelling.", get_signature, ROUTE_READS},
+    {"GET", "/v1/dtypes", "Every dtype.", list_dtypes, ROUTE_READS},
+    {"GET", "/v1/dtypes/{dtype}", "A dtype, by any spelling.", get_dtype, ROUTE_READS},
+};
+
+const int api_route_count = COUNT_OF(api_routes);

@@ -1,0 +1,178 @@
+/* Starting and stopping the service, and the housekeeping in between. */
+#include "api/service.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/state/artifacts.h"
+#include "api/state/instances.h"
+#include "api/state/sessions.h"
+#include "api/state/storage.h"
+
+enum {
+    /* Spare places let a small compile pass a few long ones. */
+    SPARE_COMPILERS = 2
+};
+
+static const double LONGEST_NAP_SECONDS = 1;
+static const double SHORTEST_NAP_SECONDS = 0.01;
+static const double ARTIFACT_IDLE_SECONDS = 60;
+
+ServiceConfig service_defaults(void)
+{
+    return (ServiceConfig){
+        .version = "unknown",
+        .runtime = {.isa = isa_best(), .threads = 1},
+        .compile_seconds = 120,
+        .run_seconds = 3600,
+        .max_queued = 256,
+        .max_sessions = 10000,
+        .max_instances = 10000,
+        .idle_seconds = 15 * 60,
+        .autosave_seconds = 5 * 60,
+    };
+}
+
+static void tidy(Service *service)
+{
+    double now = clock_seconds();
+    double idle_seconds = service->config.idle_seconds;
+    instances_autosave(service);
+    registry_evict(&service->instances, now - idle_seconds, INT64_MAX);
+    registry_evict(&service->sessions, now - idle_seconds, INT64_MAX);
+    registry_evict(&service->artifacts, now - fmin(idle_seconds, ARTIFACT_IDLE_SECONDS), INT64_MAX);
+}
+
+static void *keep_house(void *context)
+{
+    Service *service = context;
+    double shortest_interval = fmin(service->config.idle_seconds, service->config.autosave_seconds);
+    double nap = fmax(SHORTEST_NAP_SECONDS, fmin(LONGEST_NAP_SECONDS, shortest_interval / 2));
+    while (!latch_wait(&service->dismissal, nap))
+        tidy(service);
+    return NULL;
+}
+
+static void forget_artifact(void *context, const char *id)
+{
+    Service *service = context;
+    if (service)
+        registry_forget(&service->artifacts, id);
+}
+
+static void service_init(Service *service, const ServiceConfig *config)
+{
+    service->config = *config;
+    service->store = config->store;
+    service->queue.capacity = config->max_queued;
+    gate_init(&service->compilers, config->runtime.threads + SPARE_COMPILERS);
+    registry_init(&service->sessions, &session_type);
+    registry_init(&service->instances, &live_instance_type);
+    registry_init(&service->artifacts, &cached_artifact_type);
+    memo_init(&service->memo);
+    latch_init(&service->dismissal);
+
+    StoreStats stats = store_stats(service->store);
+    service->session_count = stats.counts[STORE_SESSIONS];
+    service->instance_count = stats.counts[STORE_INSTANCES];
+    store_on_eviction(service->store, forget_artifact, service);
+}
+
+static void service_free(Service *service)
+{
+    store_on_eviction(service->store, forget_artifact, NULL);
+    latch_destroy(&service->dismissal);
+    memo_destroy(&service->memo);
+    registry_destroy(&service->instances);
+    registry_destroy(&service->artifacts);
+    registry_destroy(&service->sessions);
+    gate_destroy(&service->compilers);
+    free(service);
+}
+
+static Status start_threads(Service *service, Error *error)
+{
+    Status status = worker_start(&service->worker, error);
+    if (status != STATUS_OK)
+        return status;
+    int code = pthread_create(&service->housekeeper, NULL, keep_house, service);
+    if (code == 0)
+        return STATUS_OK;
+    worker_stop(&service->worker);
+    return fail(error, STATUS_INTERNAL, "cannot start a thread: %s", strerror(code));
+}
+
+Status service_create(const ServiceConfig *config, Service **created, Error *error)
+{
+    Service *service = calloc(1, sizeof *service);
+    if (!service)
+        return fail(error, STATUS_OUT_OF_MEMORY, "no memory for the service");
+    service_init(service, config);
+    Status status = start_threads(service, error);
+    if (status == STATUS_OK)
+        *created = service;
+    else
+        service_free(service);
+    return status;
+}
+
+void service_begin_stop(Service *service)
+{
+    service->is_stopping = true;
+}
+
+Status service_destroy(Service *service, Error *error)
+{
+    latch_open(&service->dismissal);
+    pthread_join(service->housekeeper, NULL);
+    service_shed_caches(service);
+    Status status = instances_save_all(service, error);
+    worker_stop(&service->worker);
+    service_free(service);
+    return status;
+}
+
+void service_shed_caches(Service *service)
+{
+    registry_evict(&service->artifacts, INFINITY, 0);
+    registry_evict(&service->sessions, INFINITY, 0);
+    registry_evict(&service->instances, INFINITY, 0);
+}
+
+Status service_check_ready(Service *service, Error *error)
+{
+    if (service->is_stopping)
+        return fail(error, STATUS_CANCELLED, "the service is stopping");
+    if (store_stats(service->store).disk_full)
+        return fail(error, STATUS_DISK_FULL, "the store's disk is full");
+    return STATUS_OK;
+}
+
+ServiceMetrics service_metrics(Service *service)
+{
+    const Counters *counters = &service->counters;
+    Error reason;
+    return (ServiceMetrics){
+        .compiles = counters->compiles,
+        .compile_cache_hits = counters->compile_cache_hits,
+        .compile_seconds = 1e-9 * (double)counters->compile_nanoseconds,
+        .runs = counters->runs,
+        .run_steps = counters->run_steps,
+        .run_seconds = 1e-9 * (double)counters->run_nanoseconds,
+        .queue_refusals = service->queue.refusals,
+        .plans_rebuilt = counters->plans_rebuilt,
+        .failed_saves = counters->failed_saves,
+        .queued = service->queue.length,
+        .sessions = service->session_count,
+        .resident_sessions = registry_count(&service->sessions),
+        .instances = service->instance_count,
+        .resident_instances = registry_count(&service->instances),
+        .ready = service_check_ready(service, &reason) == STATUS_OK,
+    };
+}
+
+int64_t nanoseconds_since(double seconds)
+{
+    return (int64_t)(1e9 * (clock_seconds() - seconds));
+}

@@ -1,0 +1,260 @@
+#include "api/state/artifacts.h"
+
+#include <math.h>
+
+#include "api/state/storage.h"
+#include "ir/core/memory.h"
+
+enum {
+    MAX_CACHED_ARTIFACTS = 256
+};
+
+typedef struct Loan {
+    CachedArtifact *owner;
+    Instance *instance;
+} Loan;
+
+static void cached_init(Entry *entry)
+{
+    gate_init(&((CachedArtifact *)entry)->filling, 1);
+}
+
+static void cached_destroy(Entry *entry)
+{
+    CachedArtifact *cached = (CachedArtifact *)entry;
+    if (cached->spare)
+        instance_free(cached->spare);
+    if (cached->opened)
+        artifact_release(cached->opened);
+    writer_free(&cached->metadata);
+    gate_destroy(&cached->filling);
+}
+
+const EntryType cached_artifact_type = {"artifact", sizeof(CachedArtifact), cached_init,
+                                        cached_destroy};
+
+CachedArtifact *cached_acquire(Request *request, const char *id)
+{
+    return (CachedArtifact *)request_acquire(request, &request->service->artifacts, id);
+}
+
+/* Empties `metadata`, unless the entry has its own already. */
+static void publish(CachedArtifact *cached, Writer *metadata, bool is_pinned)
+{
+    if (cached->has_metadata)
+        return;
+    cached->metadata = *metadata;
+    *metadata = (Writer){0};
+    cached->is_pinned = is_pinned;
+    cached->has_metadata = true;
+    cached->entry.residence = ENTRY_SAVED;
+    registry_evict(cached->entry.registry, -INFINITY, MAX_CACHED_ARTIFACTS);
+}
+
+static void publish_stored(Request *request, CachedArtifact *cached, const StoreArtifact *record)
+{
+    Writer *copy = reply_writer(request);
+    write_bytes(copy, record->metadata.data, record->metadata.size);
+    or_bail(writer_finish(copy, attempt_error()));
+    publish(cached, copy, record->pinned);
+}
+
+static StoreStatus put_draft(Store *store, StoreArtifact record, const Draft *draft,
+                             StoreBlobs blobs, StoreError *cause)
+{
+    record.plan = store_bytes_of(&draft->plan);
+    record.plan_version = PLAN_VERSION;
+    record.metadata = store_bytes_of(&draft->metadata);
+    return store_put_artifact(store, &record, blobs, cause);
+}
+
+void cached_store(Request *request, CachedArtifact *cached, Draft *draft, bool is_pinned)
+{
+    StoreArtifact record = {cached->entry.id, store_bytes_of(&draft->document),
+                            .pinned = is_pinned};
+    StoreBlobs blobs = store_blobs_of(&request->arena, draft->blobs);
+    StoreError cause;
+    require_stored(put_draft(request->service->store, record, draft, blobs, &cause), &cause);
+    publish(cached, &draft->metadata, is_pinned);
+}
+
+static StoreArtifact read_record(Request *request, const CachedArtifact *cached, unsigned parts)
+{
+    StoreArtifact record;
+    StoreError cause;
+    StoreStatus status = store_get_artifact(request->service->store, cached->entry.id, parts,
+                                            allocator_of(&request->arena), &record, &cause);
+    require_found(status, &cause, &cached->entry);
+    return record;
+}
+
+static bool is_current(const StoreArtifact *record)
+{
+    return record->plan_version == PLAN_VERSION && record->metadata.data;
+}
+
+/* The artifact is usable even if this fails, as on a full disk: it is rebuilt next time too. */
+static void keep_rebuilt(Request *request, const StoreArtifact *record, const Artifact *artifact,
+                         const Draft *rebuilt)
+{
+    Pieces blobs = {0};
+    or_bail(artifact_blobs(artifact, &request->arena, &blobs, attempt_error()));
+    StoreError ignored;
+    put_draft(request->service->store, *record, rebuilt, store_blobs_of(&request->arena, blobs),
+              &ignored);
+    request->service->counters.plans_rebuilt++;
+}
+
+static void open_inside(Request *request, CachedArtifact *cached, Ticket *ticket)
+{
+    if (cached->opened && cached->has_metadata)
+        return;
+    StoreArtifact record = read_record(request, cached, STORE_METADATA | STORE_SOURCE | STORE_PLAN);
+    StoredArtifact parts = {record.source.data, record.source.size,
+                            .blobs = blob_reader_of(request->service->store)};
+    if (is_current(&record)) {
+        parts.plan = record.plan.data;
+        parts.plan_size = record.plan.size;
+        publish_stored(request, cached, &record);
+    }
+    Draft *rebuilt = request_new_draft(request);
+    Artifact *artifact = NULL;
+    or_bail(artifact_open(&parts, &ticket->deadline, &artifact, rebuilt, attempt_error()));
+    if (cached->opened)
+        artifact_release(artifact);
+    else
+        cached->opened = artifact;
+    if (rebuilt->plan.size > 0) {
+        keep_rebuilt(request, &record, cached->opened, rebuilt);
+        publish(cached, &rebuilt->metadata, record.pinned);
+    }
+}
+
+Artifact *cached_open(Request *request, CachedArtifact *cached, Ticket *ticket)
+{
+    if (!cached->opened) {
+        int scope = request_scope(request);
+        request_enter(request, &cached->filling, ticket);
+        open_inside(request, cached, ticket);
+        request_unwind(request, scope);
+    }
+    return cached->opened;
+}
+
+bool cached_fill_inside(Request *request, CachedArtifact *cached, Ticket *ticket)
+{
+    if (cached->has_metadata)
+        return true;
+    StoreArtifact record;
+    StoreError cause;
+    StoreStatus status =
+        store_get_artifact(request->service->store, cached->entry.id, STORE_METADATA,
+                           allocator_of(&request->arena), &record, &cause);
+    if (status == STORE_NOT_FOUND)
+        return false;
+    require_stored(status, &cause);
+    if (is_current(&record))
+        publish_stored(request, cached, &record);
+    else
+        open_inside(request, cached, ticket);
+    return true;
+}
+
+bool cached_fill(Request *request, CachedArtifact *cached, Ticket *ticket)
+{
+    if (cached->has_metadata) {
+        store_touch_artifact(request->service->store, cached->entry.id);
+        return true;
+    }
+    int scope = request_scope(request);
+    request_enter(request, &cached->filling, ticket);
+    bool exists = cached_fill_inside(request, cached, ticket);
+    request_unwind(request, scope);
+    return exists;
+}
+
+CachedArtifact *cached_find(Request *request, const char *id, Ticket *ticket)
+{
+    CachedArtifact *cached = cached_acquire(request, id);
+    if (!cached_fill(request, cached, ticket))
+        bail_not_found(cached->entry.registry, id);
+    return cached;
+}
+
+Span cached_source(Request *request, const CachedArtifact *cached)
+{
+    StoreBytes source = read_record(request, cached, STORE_SOURCE).source;
+    return (Span){source.data, source.size};
+}
+
+static Instance *new_instance(Service *service, Artifact *artifact)
+{
+    Instance *instance = NULL;
+    Status status = instance_new(artifact, service->config.runtime, &instance, attempt_error());
+    if (status == STATUS_OUT_OF_MEMORY) {
+        service_shed_caches(service);
+        status = instance_new(artifact, service->config.runtime, &instance, attempt_error());
+    }
+    or_bail(status);
+    return instance;
+}
+
+static void free_instance(void *context)
+{
+    Instance **instance = context;
+    if (*instance)
+        instance_free(*instance);
+}
+
+Instance **request_new_instance(Request *request, const char *artifact, Ticket *ticket)
+{
+    Instance **instance = NEW(&request->arena, Instance *);
+    request_defer(request, free_instance, instance);
+    CachedArtifact *cached = cached_find(request, artifact, ticket);
+    *instance = new_instance(request->service, cached_open(request, cached, ticket));
+    return instance;
+}
+
+static void take_back(void *context)
+{
+    const Loan *loan = context;
+    Instance *surplus = loan->instance;
+    if (memory_in_use() < memory_limit() / 2) {
+        instance_reset(loan->instance);
+        surplus = atomic_exchange(&loan->owner->spare, loan->instance);
+    }
+    if (surplus)
+        instance_free(surplus);
+}
+
+Instance *cached_lend_instance(Request *request, CachedArtifact *cached, Ticket *ticket)
+{
+    Artifact *artifact = cached_open(request, cached, ticket);
+    Loan *loan = NEW(&request->arena, Loan);
+    loan->owner = cached;
+    loan->instance = atomic_exchange(&cached->spare, NULL);
+    if (!loan->instance)
+        loan->instance = new_instance(request->service, artifact);
+    request_defer(request, take_back, loan);
+    return loan->instance;
+}
+
+void cached_pin(Request *request, CachedArtifact *cached, bool is_pinned, Ticket *ticket)
+{
+    int scope = request_scope(request);
+    request_enter(request, &cached->filling, ticket);
+    StoreError cause;
+    require_found(store_pin_artifact(request->service->store, cached->entry.id, is_pinned, &cause),
+                  &cause, &cached->entry);
+    cached->is_pinned = is_pinned;
+    request_unwind(request, scope);
+}
+
+void cached_delete(Request *request, CachedArtifact *cached, Ticket *ticket)
+{
+    request_enter(request, &cached->filling, ticket);
+    StoreError cause;
+    require_found(store_delete_artifact(request->service->store, cached->entry.id, &cause), &cause,
+                  &cached->entry);
+    registry_forget(cached->entry.registry, cached->entry.id);
+}

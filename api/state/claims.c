@@ -1,0 +1,108 @@
+#include "api/state/claims.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Reservation {
+    _Atomic int64_t *count;
+    bool is_used;
+} Reservation;
+
+static bool is_abandoned(void *context)
+{
+    const Request *request = context;
+    return request->service->is_stopping ||
+           (request->abandoned && request->abandoned(request->context));
+}
+
+static Ticket *new_ticket(Request *request, double seconds, const char *flag)
+{
+    Ticket *ticket = NEW(&request->arena, Ticket);
+    ticket->queue = &request->service->queue;
+    ticket->deadline = (Deadline){clock_seconds(), seconds, flag, is_abandoned, request};
+    return ticket;
+}
+
+Ticket *compile_ticket(Request *request)
+{
+    return new_ticket(request, request->service->config.compile_seconds, "--compile-timeout");
+}
+
+Ticket *run_ticket(Request *request)
+{
+    return new_ticket(request, request->service->config.run_seconds, "--run-timeout");
+}
+
+static void leave(void *gate)
+{
+    gate_leave(gate);
+}
+
+void request_enter(Request *request, Gate *gate, Ticket *ticket)
+{
+    or_bail(gate_enter(gate, ticket, attempt_error()));
+    request_defer(request, leave, gate);
+}
+
+static void release(void *entry)
+{
+    registry_release(entry);
+}
+
+Entry *request_acquire(Request *request, Registry *registry, const char *id)
+{
+    Entry *entry = registry_acquire(registry, id);
+    request_defer(request, release, entry);
+    return entry;
+}
+
+/* These ids need no escaping in a URL, and no client folds one away as it does "..". */
+static bool is_valid_id(const char *id)
+{
+    size_t length = strspn(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return id[length] == '\0' && length > 0 && length <= MAX_ID_LENGTH && id[0] != '.';
+}
+
+const char *request_new_id(Request *request)
+{
+    const char *id = query_text(request, "id");
+    if (!id)
+        return arena_format(&request->arena, "%08" PRIx32 "%08" PRIx32, arc4random(), arc4random());
+    if (!is_valid_id(id))
+        bail(STATUS_UNREADABLE,
+             "?id= must be 1 to %d letters, digits, dots, dashes or underscores that do not start "
+             "with a dot, not \"%s\"",
+             MAX_ID_LENGTH, id);
+    return id;
+}
+
+static void cancel_unless_used(void *context)
+{
+    Reservation *reservation = context;
+    if (!reservation->is_used)
+        --*reservation->count;
+}
+
+bool *request_reserve(Request *request, _Atomic int64_t *count, int64_t limit, const char *what,
+                      const char *flag)
+{
+    Reservation *reservation = NEW(&request->arena, Reservation);
+    reservation->count = count;
+    request_defer(request, cancel_unless_used, reservation);
+    limit_enforce(++*count, limit, what, flag);
+    return &reservation->is_used;
+}
+
+void request_require_current(Request *request, const char *parameter, int64_t current)
+{
+    int64_t expected = query_int(request, parameter, current);
+    if (expected == current)
+        return;
+    const char *name = parameter + strlen("if_");
+    Error *error = attempt_error();
+    fail(error, STATUS_CONFLICT, "?%s=%" PRId64 " does not hold: the %s is %" PRId64, parameter,
+         expected, name, current);
+    error_add_number(error, name, current);
+    bail_again();
+}

@@ -1,0 +1,28 @@
+/* What a request takes of the service's shared state: time, turns, entries and ids. */
+#ifndef GRAPHKILN_API_STATE_CLAIMS_H
+#define GRAPHKILN_API_STATE_CLAIMS_H
+
+#include "api/http/handler.h"
+#include "api/service.h"
+
+/* These start a deadline, which also ends when the client leaves or the service stops. */
+Ticket *compile_ticket(Request *request);
+Ticket *run_ticket(Request *request);
+
+/* Each of these bails, or defers its own undoing. */
+void request_enter(Request *request, Gate *gate, Ticket *ticket);
+Entry *request_acquire(Request *request, Registry *registry, const char *id);
+
+/* ?id=, checked, or else a random one. */
+const char *request_new_id(Request *request);
+
+/* Counts one more of `what` while the request creates it, or bails at the limit. Unless the
+ * result is set to true, the count goes back when the handler ends. */
+bool *request_reserve(Request *request, _Atomic int64_t *count, int64_t limit, const char *what,
+                      const char *flag);
+
+/* Bails with STATUS_CONFLICT and the current value, unless a `parameter` such as
+ * "if_step" is absent or equals it. */
+void request_require_current(Request *request, const char *parameter, int64_t current);
+
+#endif

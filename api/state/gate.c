@@ -1,0 +1,131 @@
+#include "api/state/gate.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static const double SECONDS_BETWEEN_DEADLINE_CHECKS = 0.05;
+
+typedef struct Waiter {
+    TAILQ_ENTRY(Waiter) link;
+    pthread_cond_t called;
+    bool has_place;
+} Waiter;
+
+static void condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+static void condition_wait_for(pthread_cond_t *condition, pthread_mutex_t *mutex, double seconds)
+{
+    double whole = 0;
+    double fraction = modf(clock_seconds() + seconds, &whole);
+    struct timespec until = {(time_t)whole, (long)(fraction * 1e9)};
+    pthread_cond_timedwait(condition, mutex, &until);
+}
+
+void gate_init(Gate *gate, int places)
+{
+    pthread_mutex_init(&gate->mutex, NULL);
+    gate->free_places = places;
+    TAILQ_INIT(&gate->waiters);
+}
+
+void gate_destroy(Gate *gate)
+{
+    pthread_mutex_destroy(&gate->mutex);
+}
+
+static Status wait_for_place(Gate *gate, Deadline *deadline, Error *error)
+{
+    Waiter waiter = {0};
+    condition_init(&waiter.called);
+    TAILQ_INSERT_TAIL(&gate->waiters, &waiter, link);
+    Status status = STATUS_OK;
+    while (!waiter.has_place && status == STATUS_OK) {
+        condition_wait_for(&waiter.called, &gate->mutex, SECONDS_BETWEEN_DEADLINE_CHECKS);
+        if (!waiter.has_place)
+            status = deadline_check(deadline, error);
+    }
+    if (!waiter.has_place)
+        TAILQ_REMOVE(&gate->waiters, &waiter, link);
+    pthread_cond_destroy(&waiter.called);
+    return status;
+}
+
+static Status refuse(Queue *queue, Error *error)
+{
+    queue->refusals++;
+    fail(error, STATUS_BUSY, "the queue is full: %" PRId64 " requests may wait (--max-queued)",
+         queue->capacity);
+    error_add_text(error, "flag", "--max-queued");
+    return error->status;
+}
+
+Status gate_enter(Gate *gate, Ticket *ticket, Error *error)
+{
+    Status status = STATUS_OK;
+    pthread_mutex_lock(&gate->mutex);
+    if (gate->free_places > 0) {
+        gate->free_places--;
+    } else {
+        Queue *queue = ticket->queue;
+        bool has_room = ++queue->length <= queue->capacity;
+        ticket->is_admitted = ticket->is_admitted || has_room;
+        status = ticket->is_admitted ? wait_for_place(gate, &ticket->deadline, error)
+                                     : refuse(queue, error);
+        queue->length--;
+    }
+    pthread_mutex_unlock(&gate->mutex);
+    return status;
+}
+
+/* The place goes straight to the first in line, so that whoever left cannot take it back. */
+void gate_leave(Gate *gate)
+{
+    pthread_mutex_lock(&gate->mutex);
+    Waiter *first = TAILQ_FIRST(&gate->waiters);
+    if (first) {
+        TAILQ_REMOVE(&gate->waiters, first, link);
+        first->has_place = true;
+        pthread_cond_signal(&first->called);
+    } else {
+        gate->free_places++;
+    }
+    pthread_mutex_unlock(&gate->mutex);
+}
+
+void latch_init(Latch *latch)
+{
+    pthread_mutex_init(&latch->mutex, NULL);
+    condition_init(&latch->opened);
+    latch->is_open = false;
+}
+
+void latch_destroy(Latch *latch)
+{
+    pthread_cond_destroy(&latch->opened);
+    pthread_mutex_destroy(&latch->mutex);
+}
+
+void latch_open(Latch *latch)
+{
+    pthread_mutex_lock(&latch->mutex);
+    latch->is_open = true;
+    pthread_cond_broadcast(&latch->opened);
+    pthread_mutex_unlock(&latch->mutex);
+}
+
+bool latch_wait(Latch *latch, double seconds)
+{
+    pthread_mutex_lock(&latch->mutex);
+    if (!latch->is_open)
+        condition_wait_for(&latch->opened, &latch->mutex, seconds);
+    bool is_open = latch->is_open;
+    pthread_mutex_unlock(&latch->mutex);
+    return is_open;
+}

@@ -1,0 +1,64 @@
+/* Instances: their variables in memory, and their saves in the store.
+ *
+ * A request that changes an instance has its `turn` throughout. It holds the `access` gate only
+ * while it touches the variables, so that reads and saves fit between the steps of a long run. */
+#ifndef GRAPHKILN_API_STATE_INSTANCES_H
+#define GRAPHKILN_API_STATE_INSTANCES_H
+
+#include "api/state/artifacts.h"
+
+typedef struct InstanceStatus {
+    char artifact[MAX_ID_LENGTH + 1];
+    int64_t step;
+    int64_t saved_step;
+    bool is_resident;
+} InstanceStatus;
+
+typedef struct LiveInstance {
+    Entry entry;
+    Gate turn;
+
+    Gate access;        /* Guards the next three. */
+    Instance *instance; /* NULL until it is loaded. */
+    int64_t deletions;  /* Tells a run that its id has come to mean another instance. */
+    int64_t saved_revision;
+
+    pthread_mutex_t mutex; /* Guards the next two. */
+    InstanceStatus status;
+    double unsaved_since;
+
+    double save_failed_at; /* The housekeeper's own; 0 if never. */
+} LiveInstance;
+
+extern const EntryType live_instance_type;
+
+/* Those that take a Request may bail. */
+
+LiveInstance *live_acquire(Request *request, const char *id);
+
+/* Enters the `access` gate until the handler ends or unwinds, and loads the instance. */
+Instance *live_access(Request *request, LiveInstance *live, Ticket *ticket);
+
+/* Of a new id. The instance is taken from `*instance` once it is in the store. */
+void live_create(Request *request, const char *id, const char *artifact, Instance **instance,
+                 Ticket *ticket);
+
+/* A run of it stops at its next step. Checks ?if_step=. */
+void live_delete(Request *request, LiveInstance *live, Ticket *ticket);
+
+/* Waits for nothing, and loads nothing. */
+InstanceStatus live_status(Request *request, LiveInstance *live);
+
+/* Brings a status that came from the store up to date. */
+void live_update_status(Service *service, const char *id, InstanceStatus *status);
+
+/* Saves it if it has changed. The caller has access. */
+Status live_save(Service *service, LiveInstance *live, Error *error);
+
+/* Saves those that are idle, or have been unsaved for the autosave interval. */
+void instances_autosave(Service *service);
+
+/* Tries them all, and returns the last failure. */
+Status instances_save_all(Service *service, Error *error);
+
+#endif

@@ -1,0 +1,31 @@
+/* Which artifact a request's very bytes compiled to, so that a repeat is not even parsed.
+ * It is a fixed table, in which a newer entry takes an older one's place. */
+#ifndef GRAPHKILN_API_STATE_MEMO_H
+#define GRAPHKILN_API_STATE_MEMO_H
+
+#include <pthread.h>
+
+#include "ir/core/tensor.h"
+
+enum {
+    MEMO_SLOTS = 4096
+};
+
+typedef struct MemoSlot {
+    Digest body;
+    Digest artifact;
+} MemoSlot;
+
+typedef struct Memo {
+    pthread_mutex_t mutex;
+    MemoSlot slots[MEMO_SLOTS];
+} Memo;
+
+/* Of zeroed memory. */
+void memo_init(Memo *memo);
+void memo_destroy(Memo *memo);
+
+bool memo_find(Memo *memo, const Digest *body, Digest *artifact);
+void memo_keep(Memo *memo, const Digest *body, const Digest *artifact);
+
+#endif

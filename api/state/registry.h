@@ -1,0 +1,82 @@
+/* What is in memory of the sessions, the instances or the artifacts: one counted entry for each id.
+ *
+ * Asking for an id that is not there makes an empty entry, which its users then fill from the
+ * store under its own lock. So the registry's lock is never held for long. */
+#ifndef GRAPHKILN_API_STATE_REGISTRY_H
+#define GRAPHKILN_API_STATE_REGISTRY_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "ir/core/map.h"
+
+enum {
+    MAX_ID_LENGTH = 64
+};
+
+typedef enum Residence {
+    ENTRY_EMPTY,   /* It goes with its last user. */
+    ENTRY_SAVED,   /* The store has it all, so it may go whenever it has no user. */
+    ENTRY_UNSAVED, /* It must stay. */
+} Residence;
+
+typedef struct Registry Registry;
+
+/* The first member of whatever a registry holds. */
+typedef struct Entry {
+    char id[MAX_ID_LENGTH + 1];
+    _Atomic Residence residence;
+    Registry *registry;
+
+    /* Under the registry's lock. */
+    int users;
+    bool is_listed;
+    double used_at;
+    TAILQ_ENTRY(Entry) link;
+    struct Entry *next_unsaved;
+} Entry;
+
+typedef struct EntryType {
+    const char *noun; /* For messages. */
+    size_t size;
+    void (*init)(Entry *entry); /* Of zeroed memory. */
+    void (*destroy)(Entry *entry);
+} EntryType;
+
+struct Registry {
+    const EntryType *type;
+    pthread_mutex_t mutex;
+    Arena arena;
+    Map by_id;
+    TAILQ_HEAD(EntryList, Entry) by_last_use; /* Oldest first. */
+};
+
+void registry_init(Registry *registry, const EntryType *type);
+void registry_destroy(Registry *registry);
+int64_t registry_count(Registry *registry);
+
+/* Finds or makes the entry, for the caller to release. It may bail. */
+Entry *registry_acquire(Registry *registry, const char *id);
+void registry_release(Entry *entry);
+
+/* Calls visit() under the registry's lock, if the id has an entry. It does not count as a use. */
+void registry_peek(Registry *registry, const char *id, void (*visit)(Entry *entry, void *context),
+                   void *context);
+
+/* Calls visit() on each unsaved entry, without the registry's lock. It does not count as a use.
+ * Only one thread may be at it. */
+void registry_visit_unsaved(Registry *registry,
+                            void (*visit)(Entry *entry, double used_at, void *context),
+                            void *context);
+
+/* From now on the id gets a new entry. The old one goes with its last user. */
+void registry_forget(Registry *registry, const char *id);
+
+/* Drops saved entries without users: those last used before `used_before`, and the least recently
+ * used of the rest until `most` remain. */
+void registry_evict(Registry *registry, double used_before, int64_t most);
+
+_Noreturn void bail_not_found(const Registry *registry, const char *id);
+
+#endif

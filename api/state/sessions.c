@@ -1,0 +1,337 @@
+#include "api/state/sessions.h"
+
+#include <string.h>
+
+#include "api/state/storage.h"
+
+typedef struct Loading {
+    Session *session;
+    Store *store;
+    Deadline *deadline;
+    Arena scratch;
+} Loading;
+
+static void session_init(Entry *entry)
+{
+    Session *session = (Session *)entry;
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    /* Or a stream of compiles would keep every change out. */
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&session->lock, &attributes);
+    pthread_rwlockattr_destroy(&attributes);
+    pthread_mutex_init(&session->mutex, NULL);
+    pthread_cond_init(&session->settled, NULL);
+}
+
+static void session_destroy(Entry *entry)
+{
+    Session *session = (Session *)entry;
+    history_free(&session->history);
+    pthread_cond_destroy(&session->settled);
+    pthread_mutex_destroy(&session->mutex);
+    pthread_rwlock_destroy(&session->lock);
+}
+
+const EntryType session_type = {"session", sizeof(Session), session_init, session_destroy};
+
+static Session *acquire(Request *request, const char *id)
+{
+    return (Session *)request_acquire(request, &request->service->sessions, id);
+}
+
+static void unlock(void *context)
+{
+    Session *session = context;
+    pthread_rwlock_unlock(&session->lock);
+}
+
+static void lock_to_write(Request *request, Session *session)
+{
+    pthread_rwlock_wrlock(&session->lock);
+    request_defer(request, unlock, session);
+}
+
+/* Waits for the commits under way, and returns whether all have succeeded. The caller has the
+ * lock, so no more can begin. */
+static bool settle(Session *session)
+{
+    pthread_mutex_lock(&session->mutex);
+    while (session->commits_pending > 0)
+        pthread_cond_wait(&session->settled, &session->mutex);
+    bool has_failed = session->has_failed_commit;
+    pthread_mutex_unlock(&session->mutex);
+    return !has_failed;
+}
+
+static void unload(Session *session)
+{
+    settle(session);
+    session->has_failed_commit = false;
+    history_free(&session->history);
+    session->entry.residence = ENTRY_EMPTY;
+}
+
+static bool is_loaded(Session *session)
+{
+    pthread_mutex_lock(&session->mutex);
+    bool has_failed = session->has_failed_commit;
+    pthread_mutex_unlock(&session->mutex);
+    return session->history.ir && !has_failed;
+}
+
+static void replay(void *context)
+{
+    Loading *loading = context;
+    Session *session = loading->session;
+    StoreJournal journal;
+    StoreError cause;
+    StoreStatus status = store_read_journal(loading->store, session->entry.id,
+                                            allocator_of(&loading->scratch), &journal, &cause);
+    require_found(status, &cause, &session->entry);
+    history_replay(&session->history, journal, &loading->scratch, loading->deadline);
+    session->entry.residence = ENTRY_SAVED;
+}
+
+static void lock_and_load(Request *request, Session *session)
+{
+    lock_to_write(request, session);
+    if (is_loaded(session))
+        return;
+    unload(session);
+    Loading loading = {session, request->service->store, &compile_ticket(request)->deadline};
+    Error *error = attempt_error();
+    Status status = attempt(replay, &loading, error);
+    arena_free(&loading.scratch);
+    if (status == STATUS_OK)
+        return;
+    unload(session);
+    if (status != STATUS_NOT_FOUND)
+        error_prefix(error, "loading session \"%s\"", session->entry.id);
+    error->pointer[0] = '\0';
+    bail_again();
+}
+
+Session *session_read(Request *request)
+{
+    Session *session = acquire(request, path_text(request, "session"));
+    int scope = request_scope(request);
+    for (;;) {
+        pthread_rwlock_rdlock(&session->lock);
+        request_defer(request, unlock, session);
+        if (settle(session) && session->history.ir)
+            return session;
+        request_unwind(request, scope);
+        lock_and_load(request, session);
+        request_unwind(request, scope);
+    }
+}
+
+void session_delete(Request *request)
+{
+    Service *service = request->service;
+    Session *session = acquire(request, path_text(request, "session"));
+    if (query_has(request, "if_revision")) {
+        lock_and_load(request, session);
+        request_require_current(request, "if_revision", history_revision(&session->history));
+    } else {
+        lock_to_write(request, session);
+    }
+    settle(session);
+    StoreError cause;
+    require_found(store_delete_session(service->store, session->entry.id, &cause), &cause,
+                  &session->entry);
+    service->session_count--;
+    unload(session);
+}
+
+static void end_change(void *context)
+{
+    Change *change = context;
+    History *history = &change->session->history;
+    if (change->ir && history->ir)
+        history->ir->module.deadline = NULL;
+    if (change->is_queued)
+        return;
+    if (change->is_reserved) {
+        unload(change->session);
+        return;
+    }
+    if (history_revision(history) == change->revision)
+        history->revisions.count--;
+    ir_undo(history->ir, &change->before);
+}
+
+static Change *new_change(Request *request, Session *session)
+{
+    Change *change = NEW(&request->arena, Change);
+    change->request = request;
+    change->session = session;
+    change->scope = request_scope(request);
+    return change;
+}
+
+static void open_change(Change *change, Deadline *deadline)
+{
+    History *history = &change->session->history;
+    change->ir = history->ir;
+    change->before = ir_mark(history->ir);
+    change->revision = history_revision(history) + 1;
+    change->ir->module.deadline = deadline;
+}
+
+Change *change_begin(Request *request)
+{
+    Ticket *ticket = compile_ticket(request);
+    Change *change = new_change(request, acquire(request, path_text(request, "session")));
+    lock_and_load(request, change->session);
+    request_require_current(request, "if_revision", history_revision(&change->session->history));
+    open_change(change, &ticket->deadline);
+    request_defer(request, end_change, change);
+    return change;
+}
+
+static _Noreturn void bail_taken(const Session *session)
+{
+    bail(STATUS_CONFLICT, "there is a session \"%s\" already", session->entry.id);
+}
+
+Change *change_begin_session(Request *request)
+{
+    Service *service = request->service;
+    Ticket *ticket = compile_ticket(request);
+    Session *session = acquire(request, request_new_id(request));
+    Change *change = new_change(request, session);
+    lock_to_write(request, session);
+    if (session->history.ir)
+        bail_taken(session);
+    change->is_reserved =
+        request_reserve(request, &service->session_count, service->config.max_sessions, "sessions",
+                        "--max-sessions");
+    request_defer(request, end_change, change);
+    history_start(&session->history);
+    open_change(change, &ticket->deadline);
+    return change;
+}
+
+int64_t change_revision(const Change *change)
+{
+    bool stays_empty = change->is_reserved && change->ir->version == change->before.version;
+    return stays_empty ? 0 : change->revision;
+}
+
+static StoreAppend append_of(const Change *change, StoreBytes entry)
+{
+    const Ir *ir = change->ir;
+    int count = ir->large_data.count - change->before.large_data;
+    StoreBlob *blobs = NEW_ARRAY(&change->request->arena, StoreBlob, count);
+    for (int i = 0; i < count; i++)
+        blobs[i] = store_blob_of(ir->large_data.items[change->before.large_data + i]);
+    return (StoreAppend){change->session->entry.id,
+                         {change->revision, entry},
+                         {blobs, (size_t)count},
+                         change->revision - 1};
+}
+
+static StoreTicket *queue_append(Change *change, const StoreAppend *append)
+{
+    Session *session = change->session;
+    StoreTicket *ticket = NULL;
+    StoreError cause;
+    require_stored(store_begin_append(change->request->service->store, append, &ticket, &cause),
+                   &cause);
+    change->is_queued = true;
+    pthread_mutex_lock(&session->mutex);
+    session->commits_pending++;
+    pthread_mutex_unlock(&session->mutex);
+    return ticket;
+}
+
+static void await_append(const Change *change, StoreTicket *ticket)
+{
+    Session *session = change->session;
+    Store *store = change->request->service->store;
+    StoreError cause;
+    StoreStatus status = store_finish_append(store, ticket, &cause);
+    pthread_mutex_lock(&session->mutex);
+    if (status != STORE_OK)
+        session->has_failed_commit = true;
+    if (--session->commits_pending == 0)
+        pthread_cond_broadcast(&session->settled);
+    pthread_mutex_unlock(&session->mutex);
+    if (status == STORE_CONFLICT)
+        bail(store_stats(store).disk_full ? STATUS_DISK_FULL : STATUS_CONFLICT,
+             "the change before this one could not be stored, so neither was made");
+    require_stored(status, &cause);
+}
+
+void session_await_commits(Session *session)
+{
+    if (!settle(session))
+        bail(STATUS_CONFLICT, "the change before this one could not be stored");
+}
+
+static void store_session(Change *change, const StoreAppend *append)
+{
+    Session *session = change->session;
+    const StoreEntry *first = change_revision(change) > 0 ? &append->entry : NULL;
+    StoreError cause;
+    StoreStatus status = store_create_session(change->request->service->store, session->entry.id,
+                                              first, append->blobs, &cause);
+    if (status == STORE_CONFLICT)
+        bail_taken(session);
+    require_stored(status, &cause);
+    change->is_queued = true;
+    *change->is_reserved = true;
+    session->entry.residence = ENTRY_SAVED;
+}
+
+void change_commit(Change *change)
+{
+    Writer *entry = reply_writer(change->request);
+    put_open(entry, '{');
+    put_key(entry, "changes");
+    or_bail(document_write_changes(entry, change->ir, &change->before, attempt_error()));
+    put_close(entry, '}');
+    or_bail(writer_finish(entry, attempt_error()));
+    StoreAppend append = append_of(change, store_bytes_of(entry));
+    if (change_revision(change) > 0)
+        history_record(&change->session->history, change->revision);
+
+    if (change->is_reserved) {
+        store_session(change, &append);
+    } else {
+        StoreTicket *ticket = queue_append(change, &append);
+        /* Blobs are written from the Ir's own memory, which only the lock keeps in place. */
+        if (append.blobs.count == 0)
+            request_unwind(change->request, change->scope);
+        await_append(change, ticket);
+    }
+    if (append.blobs.count > 0)
+        ir_drop_data(change->ir);
+}
+
+typedef struct Applying {
+    const Change *change;
+    const json_t *entry;
+} Applying;
+
+static void apply(void *context)
+{
+    const Applying *applying = context;
+    history_apply(&applying->change->session->history, applying->change->revision, applying->entry);
+}
+
+void change_commit_entry(Change *change, const char *key, const char *value)
+{
+    Arena *arena = &change->request->arena;
+    const char *text = arena_format(arena, "{\"%s\":%s}", key, value);
+    Applying applying = {change, json_parse_or_bail(arena, text, strlen(text))};
+    StoreAppend append = append_of(change, (StoreBytes){text, strlen(text)});
+    await_append(change, queue_append(change, &append));
+
+    /* It is durable now, so whatever cannot be done in memory is left to a replay. */
+    Error ignored;
+    if (attempt(apply, &applying, &ignored) != STATUS_OK)
+        unload(change->session);
+}

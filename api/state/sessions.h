@@ -1,0 +1,64 @@
+/* Sessions: reading one, and changing one so that it lasts.
+ *
+ * A change is made in memory under the session's lock, and queued for the journal. The lock is then
+ * let go, so that changes that follow can share its commit. A reader waits for those commits, and
+ * so sees only what is durable. If one fails, the session is replayed from its journal.
+ *
+ * Each function may bail. The session is the one that the request's path names. */
+#ifndef GRAPHKILN_API_STATE_SESSIONS_H
+#define GRAPHKILN_API_STATE_SESSIONS_H
+
+#include "api/state/claims.h"
+#include "api/state/history.h"
+
+typedef struct Session {
+    Entry entry;
+    pthread_rwlock_t lock; /* Guards the history. */
+    History history;
+
+    pthread_mutex_t mutex; /* Guards the rest, and lets readers use the Ir's graph cache. */
+    pthread_cond_t settled;
+    int commits_pending;
+    bool has_failed_commit;
+} Session;
+
+extern const EntryType session_type;
+
+/* It stays as it is until the handler ends. */
+Session *session_read(Request *request);
+
+void session_delete(Request *request);
+
+/* Whatever is done to the Ir is undone unless the change is committed. */
+typedef struct Change {
+    Request *request;
+    Session *session;
+    Ir *ir;
+    IrMark before;
+    int64_t revision; /* That it will make. */
+
+    int scope;         /* Of the lock. */
+    bool *is_reserved; /* Only of a new session. */
+    bool is_queued;
+} Change;
+
+/* Checks ?if_revision=. */
+Change *change_begin(Request *request);
+
+/* The first change of a new session, with ?id= or a random id. */
+Change *change_begin_session(Request *request);
+
+/* For a request that may answer from what it sees and commit nothing. */
+void session_await_commits(Session *session);
+
+/* The revision that the session will be at. A new one that stays empty is at 0. */
+int64_t change_revision(const Change *change);
+
+/* Makes the edits to the Ir durable. The session is out of reach afterwards, so set the reply
+ * first. */
+void change_commit(Change *change);
+
+/* Likewise for the other kinds of journal entry: {key: value}, with the value as JSON. */
+void change_commit_entry(Change *change, const char *key, const char *value);
+
+#endif

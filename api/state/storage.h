@@ -1,0 +1,27 @@
+/* The store in ir/'s terms, since neither knows the other. */
+#ifndef GRAPHKILN_API_STATE_STORAGE_H
+#define GRAPHKILN_API_STATE_STORAGE_H
+
+#include "api/state/registry.h"
+#include "ir/driver/artifact.h"
+#include "ir/formats/document.h"
+#include "store/store.h"
+
+/* Turns what a store function returned into a Status. */
+Status stored(StoreStatus status, const StoreError *cause, Error *error);
+
+/* The same inside an attempt: it bails. */
+void require_stored(StoreStatus status, const StoreError *cause);
+
+/* The same for a call about `entry`, which is what was not found. */
+void require_found(StoreStatus status, const StoreError *cause, const Entry *entry);
+
+StoreAllocator allocator_of(Arena *arena);
+StoreBytes store_bytes_of(const Writer *writer);
+StoreBlob store_blob_of(const Data *data);
+StoreBlobs store_blobs_of(Arena *arena, Pieces pieces);
+
+BlobReader blob_reader_of(Store *store);
+BlobIndex blob_index_of(Store *store);
+
+#endif
