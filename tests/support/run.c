@@ -66,16 +66,29 @@ static Model *model_new(void)
     return model;
 }
 
-Model *model_compile(const char *document, const Setup *setup)
+static Model *load(Model *model, const Setup *setup)
 {
-    Setup chosen = setup ? *setup : (Setup){0};
-    RuntimeConfig config = {chosen.has_isa ? chosen.isa : isa_best(),
-                            chosen.threads ? chosen.threads : 1};
+    RuntimeConfig config = {setup && setup->has_isa ? setup->isa : isa_best(),
+                            setup && setup->threads ? setup->threads : 1};
     Error error;
-    Model *model = model_new();
-    require_ok(compile(model, document, &chosen, &error), &error);
     require_ok(instance_new(model->artifact, config, &model->instance, &error), &error);
     return model;
+}
+
+Model *model_compile(const char *document, const Setup *setup)
+{
+    Error error;
+    Model *model = model_new();
+    require_ok(compile(model, document, setup ? setup : &(Setup){0}, &error), &error);
+    return load(model, setup);
+}
+
+Model *model_of(Ir *ir, Artifact *artifact, const Setup *setup)
+{
+    Model *model = model_new();
+    model->ir = ir;
+    model->artifact = artifact;
+    return load(model, setup);
 }
 
 void model_free(Model *model)

@@ -35,6 +35,7 @@ char *requote(Arena *arena, const char *text);
 char *pieces_join(Arena *arena, Pieces pieces);
 
 Model *model_compile(const char *document, const Setup *setup);
+Model *model_of(Ir *ir, Artifact *artifact, const Setup *setup); /* Takes both. `ir` may be NULL. */
 void model_free(Model *model);
 
 /* `inputs` maps names to data, and may be NULL. So may `options`. */
