@@ -22,6 +22,7 @@ static const Runner *const runners[STEP_KIND_COUNT] = {
     [STEP_ALL_GATHER] = &all_gather_runner,
     [STEP_PRINT] = &print_runner,
     [STEP_WATCH] = &watch_runner,
+    [STEP_CALL_CPU] = &call_cpu_runner,
 };
 
 typedef struct Cleanup {

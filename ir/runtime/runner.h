@@ -53,6 +53,7 @@ extern const Runner all_reduce_runner;
 extern const Runner all_gather_runner;
 extern const Runner print_runner;
 extern const Runner watch_runner;
+extern const Runner call_cpu_runner;
 
 static inline char *operand_data(const Frame *frame, const Operand *operand)
 {

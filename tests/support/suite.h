@@ -4,6 +4,9 @@
 
 #include <check.h>
 
+/* Check has a deprecated macro of the name of our own function. */
+#undef fail
+
 void add_tests(TCase *tests);
 
 #endif
