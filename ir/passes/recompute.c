@@ -1,0 +1,149 @@
+/* Trades arithmetic for memory: first as the checkpoints say, then as far as the budget demands.
+ *
+ * The search compiles each candidate, so its peaks are the real ones. It finds segments with which
+ * replaying everything fits, and then bisects for the lowest price per byte that still does. */
+#include <math.h>
+#include <string.h>
+
+#include "ir/ops/registry.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewrite.h"
+#include "ir/passes/trial.h"
+
+/* In FLOPs per byte saved. */
+#define LOWEST_PRICE 0.25
+#define HIGHEST_PRICE 1048576.0
+
+enum {
+    BISECTIONS = 10
+};
+
+static const double segment_scales[] = {1, 0.5, 2, 0.25, 4};
+
+typedef struct Checkpoints {
+    const OpDef *op;
+    Replay replay;
+    bool any_replayed;
+} Checkpoints;
+
+/* A segment ends with each checkpoint. */
+static void mark_between_checkpoints(Checkpoints *c, const Region *region)
+{
+    int segment = 0;
+    bool has_backward = false;
+    FOR_EACH (node, region->nodes) {
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            mark_between_checkpoints(c, node->regions[i]);
+        has_backward |= node->is_backward;
+        FOR_EACH (result, node->out)
+            c->replay.segment[result->id] = segment;
+        segment += node->op == c->op && !node->is_backward;
+    }
+    if (!segment || !has_backward)
+        return;
+    c->any_replayed = true;
+    mark_replayable(&c->replay, region, segment);
+    FOR_EACH (node, region->nodes) {
+        if (node->op == c->op)
+            c->replay.is_replayed[view_base(node->in.items[0])->id] =
+                c->replay.is_replayed[node_result(node)->id] = false;
+    }
+}
+
+static bool drop_checkpoint(Builder *b, Node *node, Values *results, void *context)
+{
+    if (node->op != context)
+        return false;
+    give(b, results, node->in.items[0]);
+    return true;
+}
+
+static bool has_op(const Region *region, const OpDef *op)
+{
+    FOR_EACH (node, region->nodes) {
+        if (node->op == op)
+            return true;
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++) {
+            if (has_op(node->regions[i], op))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether it recorded the FLOPs from before. */
+static bool obey_checkpoints(Module *module)
+{
+    Checkpoints c = {op_named("recomputation_checkpoint")};
+    if (!has_op(&module->main, c.op))
+        return false;
+    c.replay = replay_new(module);
+    mark_between_checkpoints(&c, &module->main);
+    rewrite_region(module, &module->main, drop_checkpoint, (void *)c.op);
+    if (c.any_replayed) {
+        module->flops_without_recompute = try_compiling(module, NULL).flops;
+        apply_replay(module, &c.replay);
+    }
+    return c.any_replayed;
+}
+
+static bool replay_equal(const Module *module, const Replay *x, const Replay *y)
+{
+    return memcmp(x->is_replayed, y->is_replayed, (size_t)module->value_count) == 0;
+}
+
+static Replay cheapest_that_fits(const Module *module, double segment_scale, Replay enough)
+{
+    Replay too_little = replay_new(module);
+    double low = LOWEST_PRICE, high = HIGHEST_PRICE;
+    for (int i = 0; i < BISECTIONS; i++) {
+        double price = sqrt(low * high);
+        Replay replay = choose_replay(module, segment_scale, price);
+        bool fits =
+            replay_equal(module, &replay, &enough) ||
+            (!replay_equal(module, &replay, &too_little) &&
+             try_compiling(module, &replay).peak_bytes <= module->options.memory_budget_bytes);
+        if (fits) {
+            high = price;
+            enough = replay;
+        } else {
+            low = price;
+            too_little = replay;
+        }
+    }
+    return enough;
+}
+
+/* If nothing fits, it applies what comes closest, and leaves the rest to moving off chip. */
+static void meet_budget(Module *module, int64_t peak_bytes)
+{
+    Replay nothing = replay_new(module);
+    Replay best = nothing;
+    for (int i = 0; i < COUNT_OF(segment_scales); i++) {
+        Replay replay = choose_replay(module, segment_scales[i], HIGHEST_PRICE);
+        if (replay_equal(module, &replay, &nothing))
+            continue;
+        int64_t peak = try_compiling(module, &replay).peak_bytes;
+        if (peak <= module->options.memory_budget_bytes) {
+            best = cheapest_that_fits(module, segment_scales[i], replay);
+            break;
+        }
+        if (peak < peak_bytes) {
+            peak_bytes = peak;
+            best = replay;
+        }
+    }
+    apply_replay(module, &best);
+}
+
+void pass_recompute(Module *module)
+{
+    bool knows_flops = obey_checkpoints(module);
+    if (!module->options.memory_budget_bytes)
+        return;
+    Cost cost = try_compiling(module, NULL);
+    if (!knows_flops)
+        module->flops_without_recompute = cost.flops;
+    if (cost.peak_bytes > module->options.memory_budget_bytes)
+        meet_budget(module, cost.peak_bytes);
+}

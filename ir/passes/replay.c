@@ -1,0 +1,244 @@
+/* A replayed value is rebuilt just before the first backward node that reads it. What it is rebuilt
+ * from passes through a barrier together with the latest gradient, so that no compiler, ours or one
+ * that we export to, can merge the two computations or run the second early. */
+#include "ir/passes/replay.h"
+
+#include "ir/core/map.h"
+#include "ir/ops/registry.h"
+#include "ir/passes/passes.h"
+
+typedef struct Replayer {
+    Module *module;
+    const Replay *replay;
+    Builder b;
+    Value **twin;    /* By id: what stands for a forward value in the backward pass. */
+    int *visited_in; /* By id: the last rebuilding that met it. */
+    int rebuilding;
+    int first_new_id;
+    Map listed; /* The names in `recomputed`. */
+} Replayer;
+
+/* The gradients that a region's backward pass has come to. */
+typedef struct Frontier {
+    Value *latest;
+    Value *latest_stored; /* Read whole by a node that cannot fuse, and not yet used as a gate. */
+    Value **gate;         /* By segment. */
+} Frontier;
+
+typedef struct Rebuilding {
+    Values path;
+    Nodes nodes; /* In an order in which they can run. */
+    Values kept;
+} Rebuilding;
+
+Replay replay_new(const Module *module)
+{
+    return (Replay){NEW_ARRAY(module->arena, int, module->value_count),
+                    NEW_ARRAY(module->arena, bool, module->value_count)};
+}
+
+Value *view_base(Value *value)
+{
+    while (value && primitive_is_view(value_primitive(value)))
+        value = value->producer->in.items[0];
+    return value;
+}
+
+bool is_activation(const Value *value)
+{
+    return value && value->producer && !value->producer->is_backward && !value->known;
+}
+
+static bool is_gradient(const Value *value)
+{
+    return value && value->producer && value->producer->is_backward && !value->known;
+}
+
+/* Repeating a check would keep every variable from being updated until it had run. */
+static bool can_run_again(const Node *node)
+{
+    Primitive primitive = node->op->primitive;
+    if (node->is_backward || node->out.count != 1 || node->regions[0] ||
+        primitive_is_view(primitive) || primitive == PRIM_BARRIER || primitive == PRIM_ALL_REDUCE ||
+        primitive == PRIM_ALL_GATHER)
+        return false;
+    FOR_EACH (input, node->in) {
+        if (is_gradient(input))
+            return false;
+    }
+    return !node_result(node)->known && !node_can_fail(node) && !node_has_effect(node);
+}
+
+void mark_replayable(Replay *replay, const Region *region, int last_segment)
+{
+    FOR_EACH (node, region->nodes) {
+        if (node->is_backward || !node->out.count || primitive_is_view(node->op->primitive))
+            continue;
+        int segment = replay->segment[node_result(node)->id];
+        replay->is_replayed[node_result(node)->id] = segment != last_segment && can_run_again(node);
+        FOR_EACH (input, node->in) {
+            const Value *base = view_base(input);
+            if (is_activation(base) && replay->segment[base->id] != segment)
+                replay->is_replayed[base->id] = false;
+        }
+    }
+}
+
+static bool is_rebuilt(const Replayer *r, const Value *value)
+{
+    return r->replay->is_replayed[value->id] ||
+           (primitive_is_view(value_primitive(value)) && !value->known);
+}
+
+/* Variables stay outside the barrier, where placement and weight packing can see them. */
+static bool needs_barrier(const Value *value)
+{
+    return !value->known && (value->kind == VALUE_RESULT || value->kind == VALUE_INPUT);
+}
+
+/* Returns the first input that is still to be rebuilt, and notes the kept ones before it. */
+static Value *next_to_visit(Replayer *r, Rebuilding *work, const Node *node)
+{
+    FOR_EACH (input, node->in) {
+        if (!input || r->twin[input->id] || r->visited_in[input->id] == r->rebuilding)
+            continue;
+        r->visited_in[input->id] = r->rebuilding;
+        if (is_rebuilt(r, input))
+            return input;
+        if (needs_barrier(input))
+            PUSH(r->b.arena, &work->kept, input);
+    }
+    return NULL;
+}
+
+static Rebuilding trace_back(Replayer *r, Value *wanted)
+{
+    Rebuilding work = {0};
+    r->rebuilding++;
+    PUSH(r->b.arena, &work.path, wanted);
+    while (work.path.count) {
+        Node *node = work.path.items[work.path.count - 1]->producer;
+        Value *input = next_to_visit(r, &work, node);
+        if (input) {
+            PUSH(r->b.arena, &work.path, input);
+        } else {
+            PUSH(r->b.arena, &work.nodes, node);
+            work.path.count--;
+        }
+    }
+    return work;
+}
+
+static void pass_through_barrier(Replayer *r, Values kept, Value *gate)
+{
+    int count = kept.count;
+    if (count == 0)
+        return;
+    if (gate)
+        PUSH(r->b.arena, &kept, gate);
+    Values passed = builder_add(&r->b, node_new(&r->b, op_of_primitive(PRIM_BARRIER), kept, NULL));
+    for (int i = 0; i < count; i++)
+        r->twin[kept.items[i]->id] = passed.items[i];
+}
+
+static void list_as_recomputed(Replayer *r, const Node *node)
+{
+    const Node *source = node->origin && node->origin->out.count ? node->origin : node;
+    const char *name = node_result(source)->name;
+    if (!name || primitive_is_view(node->op->primitive) || map_get_text(&r->listed, name))
+        return;
+    map_put_text(r->b.arena, &r->listed, name, r);
+    PUSH(r->b.arena, &r->module->recomputed, name);
+}
+
+static void repeat_node(Replayer *r, const Node *node)
+{
+    r->b.origin = node->origin;
+    Node *again = node_like(&r->b, node, node->in);
+    FOR_EACH (input, node->in) {
+        if (input && r->twin[input->id])
+            again->in.items[input_at] = r->twin[input->id];
+    }
+    const Value *first = node_result(node);
+    r->twin[first->id] = node_add_result(&r->b, again, &first->type);
+    r->twin[first->id]->name = first->name;
+    PUSH(r->b.arena, &r->b.region->nodes, again);
+    list_as_recomputed(r, node);
+}
+
+/* A gradient that is stored anyway makes the best gate, as a barrier breaks no fusion there. */
+static Value *gate_for(Frontier *frontier, int segment)
+{
+    if (!frontier->gate[segment]) {
+        frontier->gate[segment] =
+            frontier->latest_stored ? frontier->latest_stored : frontier->latest;
+        frontier->latest_stored = NULL;
+    }
+    return frontier->gate[segment];
+}
+
+static void rebuild_inputs(Replayer *r, Frontier *frontier, Node *node)
+{
+    FOR_EACH (input, node->in) {
+        const Value *base = view_base(input);
+        if (!is_activation(base) || !r->replay->is_replayed[base->id])
+            continue;
+        if (!r->twin[input->id]) {
+            Rebuilding work = trace_back(r, input);
+            r->b.origin = input->producer->origin;
+            pass_through_barrier(r, work.kept, gate_for(frontier, r->replay->segment[base->id]));
+            FOR_EACH (forward, work.nodes)
+                repeat_node(r, forward);
+        }
+        node->in.items[input_at] = r->twin[input->id];
+    }
+}
+
+static void note_stored_gradients(Replayer *r, Frontier *frontier, const Node *node)
+{
+    Primitive primitive = node->op->primitive;
+    if (primitive_is_elementwise(primitive) || primitive_is_reduction(primitive) ||
+        primitive_is_view(primitive))
+        return;
+    FOR_EACH (input, node->in) {
+        Value *base = view_base(input);
+        if (is_gradient(base) && base->id < r->first_new_id)
+            frontier->latest_stored = base;
+    }
+}
+
+static void replay_region(Replayer *r, Region *region)
+{
+    Nodes nodes = region->nodes;
+    region->nodes = (Nodes){0};
+    Frontier frontier = {.gate = NEW_ARRAY(r->b.arena, Value *, nodes.count + 1)};
+    FOR_EACH (node, nodes) {
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            replay_region(r, node->regions[i]);
+        r->b.region = region;
+        if (node->is_backward) {
+            note_stored_gradients(r, &frontier, node);
+            rebuild_inputs(r, &frontier, node);
+            if (node->out.count && is_gradient(view_base(node_result(node))))
+                frontier.latest = view_base(node_result(node));
+        }
+        PUSH(r->b.arena, &region->nodes, node);
+    }
+}
+
+void apply_replay(Module *module, const Replay *replay)
+{
+    Replayer r = {
+        .module = module,
+        .replay = replay,
+        .b = builder_for(module, &module->main),
+        .twin = NEW_ARRAY(module->arena, Value *, module->value_count),
+        .visited_in = NEW_ARRAY(module->arena, int, module->value_count),
+        .first_new_id = module->value_count,
+    };
+    r.b.is_backward = r.b.decomposes_all = true;
+    FOR_EACH (name, module->recomputed)
+        map_put_text(module->arena, &r.listed, name, &r);
+    replay_region(&r, &module->main);
+    pass_dce(module);
+}
