@@ -23,31 +23,31 @@ void create_graph(Request *request, Response *response)
 {
     const json_t *body = body_object(request);
     BlobIndex blobs = blob_index_of(request->service->store);
-    Change *change = change_begin(request);
+    Edit *edit = edit_begin(request);
     Graph *graph = NULL;
-    or_bail(document_add_graph(change->ir, body, &blobs, &graph, attempt_error()));
+    or_bail(document_add_graph(edit->ir, body, &blobs, &graph, attempt_error()));
 
     Writer *writer = reply_writer(request);
-    describe_graph(writer, graph, change->session->entry.id);
+    describe_graph(writer, graph, edit->session->entry.id);
     put_reopen(writer);
-    put_int_field(writer, "revision", change->revision);
+    put_int_field(writer, "revision", edit->revision);
     put_close(writer, '}');
     reply_json(request, response, HTTP_CREATED, writer);
-    change_commit(change);
+    edit_commit(edit);
 }
 
 void append_fragment(Request *request, Response *response)
 {
     const json_t *fragment = body_object(request);
     BlobIndex blobs = blob_index_of(request->service->store);
-    Change *change = change_begin(request);
-    Graph *graph = path_graph(request, change->ir);
+    Edit *edit = edit_begin(request);
+    Graph *graph = path_graph(request, edit->ir);
     int first_new = graph->tensors.count;
     or_bail(document_append(graph, fragment, &blobs, attempt_error()));
 
     Writer *writer = reply_writer(request);
     put_open(writer, '{');
-    put_int_field(writer, "revision", change->revision);
+    put_int_field(writer, "revision", edit->revision);
     put_key(writer, "tensors");
     put_open(writer, '[');
     for (int i = first_new; i < graph->tensors.count; i++)
@@ -55,7 +55,7 @@ void append_fragment(Request *request, Response *response)
     put_close(writer, ']');
     put_close(writer, '}');
     reply_json(request, response, HTTP_OK, writer);
-    change_commit(change);
+    edit_commit(edit);
 }
 
 void list_graphs(Request *request, Response *response)

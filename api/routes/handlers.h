@@ -62,7 +62,7 @@ Graph *path_graph(Request *request, const Ir *ir);
 Artifact *path_artifact(Request *request, Ticket *ticket);
 
 /* Replies 201, and commits the change that makes a session. */
-void reply_new_session(Change *change, Response *response);
+void reply_new_session(Edit *edit, Response *response);
 
 /* Replies with the page of the store's list that the query asks for. */
 typedef void (*ItemWriter)(Request *request, Writer *writer, const StoreItem *item);

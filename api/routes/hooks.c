@@ -20,18 +20,18 @@ static const Hook *path_hook(Request *request, const History *history)
 void create_hook(Request *request, Response *response)
 {
     body_with_keys(request, (const char *const[]){NULL});
-    Change *change = change_begin(request);
+    Edit *edit = edit_begin(request);
     Writer *graph_name = reply_writer(request);
-    put_string(graph_name, path_graph(request, change->ir)->name);
+    put_string(graph_name, path_graph(request, edit->ir)->name);
     or_bail(writer_finish(graph_name, attempt_error()));
 
     Writer *writer = reply_writer(request);
     put_open(writer, '{');
-    put_int_field(writer, "handle", change->revision);
-    put_int_field(writer, "revision", change->revision);
+    put_int_field(writer, "handle", edit->revision);
+    put_int_field(writer, "revision", edit->revision);
     put_close(writer, '}');
     reply_json(request, response, HTTP_CREATED, writer);
-    change_commit_entry(change, "add_hook", graph_name->bytes);
+    edit_commit_entry(edit, "add_hook", graph_name->bytes);
 }
 
 void list_hook_events(Request *request, Response *response)
@@ -52,8 +52,7 @@ void list_hook_events(Request *request, Response *response)
 void delete_hook(Request *request, Response *response)
 {
     (void)response;
-    Change *change = change_begin(request);
-    const Hook *hook = path_hook(request, &change->session->history);
-    change_commit_entry(change, "remove_hook",
-                        arena_format(&request->arena, "%" PRId64, hook->handle));
+    Edit *edit = edit_begin(request);
+    const Hook *hook = path_hook(request, &edit->session->history);
+    edit_commit_entry(edit, "remove_hook", arena_format(&request->arena, "%" PRId64, hook->handle));
 }

@@ -19,16 +19,16 @@ static void put_session_fields(Writer *writer, const Session *session, int64_t r
     put_close(writer, ']');
 }
 
-void reply_new_session(Change *change, Response *response)
+void reply_new_session(Edit *edit, Response *response)
 {
-    Request *request = change->request;
+    Request *request = edit->request;
     Writer *writer = reply_writer(request);
     put_open(writer, '{');
-    put_session_fields(writer, change->session, change_revision(change));
+    put_session_fields(writer, edit->session, edit_revision(edit));
     put_close(writer, '}');
     reply_json(request, response, HTTP_OK, writer);
-    reply_created(request, response, "/v1/sessions", change->session->entry.id);
-    change_commit(change);
+    reply_created(request, response, "/v1/sessions", edit->session->entry.id);
+    edit_commit(edit);
 }
 
 /* The body, or the source of the artifact that it names. */
@@ -49,10 +49,10 @@ void create_session(Request *request, Response *response)
 {
     const json_t *document = first_document(request);
     BlobIndex blobs = blob_index_of(request->service->store);
-    Change *change = change_begin_session(request);
+    Edit *edit = edit_begin_session(request);
     if (json_object_size(document) > 0)
-        or_bail(document_append(change->ir->main, document, &blobs, attempt_error()));
-    reply_new_session(change, response);
+        or_bail(document_append(edit->ir->main, document, &blobs, attempt_error()));
+    reply_new_session(edit, response);
 }
 
 static void put_listed_session(Request *request, Writer *writer, const StoreItem *item)
@@ -101,8 +101,8 @@ void roll_back_session(Request *request, Response *response)
     if (!json_is_number(given))
         bail_on_member(body, "revision", "an integer");
 
-    Change *change = change_begin(request);
-    int64_t current = change->revision - 1;
+    Edit *edit = edit_begin(request);
+    int64_t current = edit->revision - 1;
     if (target < 0 || target > (double)current || target != (double)(int64_t)target) {
         Error *error = attempt_error();
         fail(error, STATUS_INVALID, "there is no revision %.17g: the session has 0 to %" PRId64,
@@ -112,11 +112,11 @@ void roll_back_session(Request *request, Response *response)
     }
     Writer *writer = reply_writer(request);
     put_open(writer, '{');
-    put_string_field(writer, "id", change->session->entry.id);
-    put_int_field(writer, "revision", change->revision);
+    put_string_field(writer, "id", edit->session->entry.id);
+    put_int_field(writer, "revision", edit->revision);
     put_close(writer, '}');
     reply_json(request, response, HTTP_OK, writer);
-    change_commit_entry(change, "rollback", arena_format(&request->arena, "%.0f", fabs(target)));
+    edit_commit_entry(edit, "rollback", arena_format(&request->arena, "%.0f", fabs(target)));
 }
 
 void get_session_document(Request *request, Response *response)

@@ -97,6 +97,8 @@ const Route api_routes[] = {
      .parameters = TAKES(PAGING, &kind)},
     {"GET", GRAPH "/ops", "List a graph's ops.", list_ops, ROUTE_READS,
      .parameters = TAKES(PAGING)},
+    {"POST", GRAPH "/autodiff", "Create the gradient graph of a subgraph.", differentiate_graph,
+     .body = BODY_OPTIONAL_JSON, TAKES(&if_revision)},
     {"POST", GRAPH "/hooks", "Start noting the ops created in a graph.", create_hook,
      .body = BODY_OPTIONAL_JSON, TAKES(&if_revision)},
     {"GET", GRAPH "/hooks/{hook}/events", "List the ops created since a hook was.",

@@ -145,50 +145,50 @@ void session_delete(Request *request)
     unload(session);
 }
 
-static void end_change(void *context)
+static void end_edit(void *context)
 {
-    Change *change = context;
-    History *history = &change->session->history;
-    if (change->ir && history->ir)
+    Edit *edit = context;
+    History *history = &edit->session->history;
+    if (edit->ir && history->ir)
         history->ir->module.deadline = NULL;
-    if (change->is_queued)
+    if (edit->is_queued)
         return;
-    if (change->is_reserved) {
-        unload(change->session);
+    if (edit->is_reserved) {
+        unload(edit->session);
         return;
     }
-    if (history_revision(history) == change->revision)
+    if (history_revision(history) == edit->revision)
         history->revisions.count--;
-    ir_undo(history->ir, &change->before);
+    ir_undo(history->ir, &edit->before);
 }
 
-static Change *new_change(Request *request, Session *session)
+static Edit *new_edit(Request *request, Session *session)
 {
-    Change *change = NEW(&request->arena, Change);
-    change->request = request;
-    change->session = session;
-    change->scope = request_scope(request);
-    return change;
+    Edit *edit = NEW(&request->arena, Edit);
+    edit->request = request;
+    edit->session = session;
+    edit->scope = request_scope(request);
+    return edit;
 }
 
-static void open_change(Change *change, Deadline *deadline)
+static void open_edit(Edit *edit, Deadline *deadline)
 {
-    History *history = &change->session->history;
-    change->ir = history->ir;
-    change->before = ir_mark(history->ir);
-    change->revision = history_revision(history) + 1;
-    change->ir->module.deadline = deadline;
+    History *history = &edit->session->history;
+    edit->ir = history->ir;
+    edit->before = ir_mark(history->ir);
+    edit->revision = history_revision(history) + 1;
+    edit->ir->module.deadline = deadline;
 }
 
-Change *change_begin(Request *request)
+Edit *edit_begin(Request *request)
 {
     Ticket *ticket = compile_ticket(request);
-    Change *change = new_change(request, acquire(request, path_text(request, "session")));
-    lock_and_load(request, change->session);
-    request_require_current(request, "if_revision", history_revision(&change->session->history));
-    open_change(change, &ticket->deadline);
-    request_defer(request, end_change, change);
-    return change;
+    Edit *edit = new_edit(request, acquire(request, path_text(request, "session")));
+    lock_and_load(request, edit->session);
+    request_require_current(request, "if_revision", history_revision(&edit->session->history));
+    open_edit(edit, &ticket->deadline);
+    request_defer(request, end_edit, edit);
+    return edit;
 }
 
 static _Noreturn void bail_taken(const Session *session)
@@ -196,61 +196,60 @@ static _Noreturn void bail_taken(const Session *session)
     bail(STATUS_CONFLICT, "there is a session \"%s\" already", session->entry.id);
 }
 
-Change *change_begin_session(Request *request)
+Edit *edit_begin_session(Request *request)
 {
     Service *service = request->service;
     Ticket *ticket = compile_ticket(request);
     Session *session = acquire(request, request_new_id(request));
-    Change *change = new_change(request, session);
+    Edit *edit = new_edit(request, session);
     lock_to_write(request, session);
     if (session->history.ir)
         bail_taken(session);
-    change->is_reserved =
-        request_reserve(request, &service->session_count, service->config.max_sessions, "sessions",
-                        "--max-sessions");
-    request_defer(request, end_change, change);
+    edit->is_reserved = request_reserve(request, &service->session_count,
+                                        service->config.max_sessions, "sessions", "--max-sessions");
+    request_defer(request, end_edit, edit);
     history_start(&session->history);
-    open_change(change, &ticket->deadline);
-    return change;
+    open_edit(edit, &ticket->deadline);
+    return edit;
 }
 
-int64_t change_revision(const Change *change)
+int64_t edit_revision(const Edit *edit)
 {
-    bool stays_empty = change->is_reserved && change->ir->version == change->before.version;
-    return stays_empty ? 0 : change->revision;
+    bool stays_empty = edit->is_reserved && edit->ir->version == edit->before.version;
+    return stays_empty ? 0 : edit->revision;
 }
 
-static StoreAppend append_of(const Change *change, StoreBytes entry)
+static StoreAppend append_of(const Edit *edit, StoreBytes entry)
 {
-    const Ir *ir = change->ir;
-    int count = ir->large_data.count - change->before.large_data;
-    StoreBlob *blobs = NEW_ARRAY(&change->request->arena, StoreBlob, count);
+    const Ir *ir = edit->ir;
+    int count = ir->large_data.count - edit->before.large_data;
+    StoreBlob *blobs = NEW_ARRAY(&edit->request->arena, StoreBlob, count);
     for (int i = 0; i < count; i++)
-        blobs[i] = store_blob_of(ir->large_data.items[change->before.large_data + i]);
-    return (StoreAppend){change->session->entry.id,
-                         {change->revision, entry},
+        blobs[i] = store_blob_of(ir->large_data.items[edit->before.large_data + i]);
+    return (StoreAppend){edit->session->entry.id,
+                         {edit->revision, entry},
                          {blobs, (size_t)count},
-                         change->revision - 1};
+                         edit->revision - 1};
 }
 
-static StoreTicket *queue_append(Change *change, const StoreAppend *append)
+static StoreTicket *queue_append(Edit *edit, const StoreAppend *append)
 {
-    Session *session = change->session;
+    Session *session = edit->session;
     StoreTicket *ticket = NULL;
     StoreError cause;
-    require_stored(store_begin_append(change->request->service->store, append, &ticket, &cause),
+    require_stored(store_begin_append(edit->request->service->store, append, &ticket, &cause),
                    &cause);
-    change->is_queued = true;
+    edit->is_queued = true;
     pthread_mutex_lock(&session->mutex);
     session->commits_pending++;
     pthread_mutex_unlock(&session->mutex);
     return ticket;
 }
 
-static void await_append(const Change *change, StoreTicket *ticket)
+static void await_append(const Edit *edit, StoreTicket *ticket)
 {
-    Session *session = change->session;
-    Store *store = change->request->service->store;
+    Session *session = edit->session;
+    Store *store = edit->request->service->store;
     StoreError cause;
     StoreStatus status = store_finish_append(store, ticket, &cause);
     pthread_mutex_lock(&session->mutex);
@@ -271,67 +270,67 @@ void session_await_commits(Session *session)
         bail(STATUS_CONFLICT, "the change before this one could not be stored");
 }
 
-static void store_session(Change *change, const StoreAppend *append)
+static void store_session(Edit *edit, const StoreAppend *append)
 {
-    Session *session = change->session;
-    const StoreEntry *first = change_revision(change) > 0 ? &append->entry : NULL;
+    Session *session = edit->session;
+    const StoreEntry *first = edit_revision(edit) > 0 ? &append->entry : NULL;
     StoreError cause;
-    StoreStatus status = store_create_session(change->request->service->store, session->entry.id,
+    StoreStatus status = store_create_session(edit->request->service->store, session->entry.id,
                                               first, append->blobs, &cause);
     if (status == STORE_CONFLICT)
         bail_taken(session);
     require_stored(status, &cause);
-    change->is_queued = true;
-    *change->is_reserved = true;
+    edit->is_queued = true;
+    *edit->is_reserved = true;
     session->entry.residence = ENTRY_SAVED;
 }
 
-void change_commit(Change *change)
+void edit_commit(Edit *edit)
 {
-    Writer *entry = reply_writer(change->request);
+    Writer *entry = reply_writer(edit->request);
     put_open(entry, '{');
     put_key(entry, "changes");
-    or_bail(document_write_changes(entry, change->ir, &change->before, attempt_error()));
+    or_bail(document_write_changes(entry, edit->ir, &edit->before, attempt_error()));
     put_close(entry, '}');
     or_bail(writer_finish(entry, attempt_error()));
-    StoreAppend append = append_of(change, store_bytes_of(entry));
-    if (change_revision(change) > 0)
-        history_record(&change->session->history, change->revision);
+    StoreAppend append = append_of(edit, store_bytes_of(entry));
+    if (edit_revision(edit) > 0)
+        history_record(&edit->session->history, edit->revision);
 
-    if (change->is_reserved) {
-        store_session(change, &append);
+    if (edit->is_reserved) {
+        store_session(edit, &append);
     } else {
-        StoreTicket *ticket = queue_append(change, &append);
+        StoreTicket *ticket = queue_append(edit, &append);
         /* Blobs are written from the Ir's own memory, which only the lock keeps in place. */
         if (append.blobs.count == 0)
-            request_unwind(change->request, change->scope);
-        await_append(change, ticket);
+            request_unwind(edit->request, edit->scope);
+        await_append(edit, ticket);
     }
     if (append.blobs.count > 0)
-        ir_drop_data(change->ir);
+        ir_drop_data(edit->ir);
 }
 
 typedef struct Applying {
-    const Change *change;
+    const Edit *edit;
     const json_t *entry;
 } Applying;
 
 static void apply(void *context)
 {
     const Applying *applying = context;
-    history_apply(&applying->change->session->history, applying->change->revision, applying->entry);
+    history_apply(&applying->edit->session->history, applying->edit->revision, applying->entry);
 }
 
-void change_commit_entry(Change *change, const char *key, const char *value)
+void edit_commit_entry(Edit *edit, const char *key, const char *value)
 {
-    Arena *arena = &change->request->arena;
+    Arena *arena = &edit->request->arena;
     const char *text = arena_format(arena, "{\"%s\":%s}", key, value);
-    Applying applying = {change, json_parse_or_bail(arena, text, strlen(text))};
-    StoreAppend append = append_of(change, (StoreBytes){text, strlen(text)});
-    await_append(change, queue_append(change, &append));
+    Applying applying = {edit, json_parse_or_bail(arena, text, strlen(text))};
+    StoreAppend append = append_of(edit, (StoreBytes){text, strlen(text)});
+    await_append(edit, queue_append(edit, &append));
 
     /* It is durable now, so whatever cannot be done in memory is left to a replay. */
     Error ignored;
     if (attempt(apply, &applying, &ignored) != STATUS_OK)
-        unload(change->session);
+        unload(edit->session);
 }

@@ -29,8 +29,8 @@ Session *session_read(Request *request);
 
 void session_delete(Request *request);
 
-/* Whatever is done to the Ir is undone unless the change is committed. */
-typedef struct Change {
+/* Whatever is done to the Ir is undone unless the edit is committed. */
+typedef struct Edit {
     Request *request;
     Session *session;
     Ir *ir;
@@ -40,25 +40,25 @@ typedef struct Change {
     int scope;         /* Of the lock. */
     bool *is_reserved; /* Only of a new session. */
     bool is_queued;
-} Change;
+} Edit;
 
 /* Checks ?if_revision=. */
-Change *change_begin(Request *request);
+Edit *edit_begin(Request *request);
 
-/* The first change of a new session, with ?id= or a random id. */
-Change *change_begin_session(Request *request);
+/* The first edit of a new session, with ?id= or a random id. */
+Edit *edit_begin_session(Request *request);
 
 /* For a request that may answer from what it sees and commit nothing. */
 void session_await_commits(Session *session);
 
 /* The revision that the session will be at. A new one that stays empty is at 0. */
-int64_t change_revision(const Change *change);
+int64_t edit_revision(const Edit *edit);
 
-/* Makes the edits to the Ir durable. The session is out of reach afterwards, so set the reply
+/* Makes what was done to the Ir durable. The session is out of reach afterwards, so set the reply
  * first. */
-void change_commit(Change *change);
+void edit_commit(Edit *edit);
 
 /* Likewise for the other kinds of journal entry: {key: value}, with the value as JSON. */
-void change_commit_entry(Change *change, const char *key, const char *value);
+void edit_commit_entry(Edit *edit, const char *key, const char *value);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-Status stored(StoreStatus status, const StoreError *cause, Error *error)
+Status status_of_store(StoreStatus status, const StoreError *cause, Error *error)
 {
     static const Status statuses[] = {
         [STORE_NOT_FOUND] = STATUS_NOT_FOUND, [STORE_CONFLICT] = STATUS_CONFLICT,
@@ -14,7 +14,7 @@ Status stored(StoreStatus status, const StoreError *cause, Error *error)
 
 void require_stored(StoreStatus status, const StoreError *cause)
 {
-    if (stored(status, cause, attempt_error()) != STATUS_OK)
+    if (status_of_store(status, cause, attempt_error()) != STATUS_OK)
         bail_again();
 }
 
@@ -58,7 +58,8 @@ StoreBlobs store_blobs_of(Arena *arena, Pieces pieces)
 static Status read_blob(void *store, const Digest *digest, void *into, size_t size, Error *error)
 {
     StoreError cause;
-    return stored(store_read_blob(store, digest->bytes, into, size, &cause), &cause, error);
+    return status_of_store(store_read_blob(store, digest->bytes, into, size, &cause), &cause,
+                           error);
 }
 
 BlobReader blob_reader_of(Store *store)
@@ -70,7 +71,8 @@ static Status check_blob(void *store, const Digest *digest, size_t size, Error *
 {
     StoreError cause;
     size_t actual = 0;
-    Status status = stored(store_blob_size(store, digest->bytes, &actual, &cause), &cause, error);
+    Status status =
+        status_of_store(store_blob_size(store, digest->bytes, &actual, &cause), &cause, error);
     if (status == STATUS_OK && actual != size)
         return fail(error, STATUS_NOT_FOUND, "the blob has %zu bytes, not %zu", actual, size);
     return status;

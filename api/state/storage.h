@@ -8,7 +8,7 @@
 #include "store/store.h"
 
 /* Turns what a store function returned into a Status. */
-Status stored(StoreStatus status, const StoreError *cause, Error *error);
+Status status_of_store(StoreStatus status, const StoreError *cause, Error *error);
 
 /* The same inside an attempt: it bails. */
 void require_stored(StoreStatus status, const StoreError *cause);
