@@ -12,6 +12,14 @@ enum {
     TILE_MAX_ARGS = 4
 };
 
+/* The dtype that another is computed in. Reductions take nothing narrower. */
+static inline DType lane_dtype(DType dtype)
+{
+    if (dtype_size(dtype) >= 4)
+        return dtype;
+    return dtype_in(dtype, DTYPES_BOOL | DTYPES_INT) ? DTYPE_INT32 : DTYPE_FLOAT32;
+}
+
 typedef enum TileOp {
     TILE_READ,           /* reads[operand] of the step. */
     TILE_PRODUCT,        /* The product of the matmul step that it belongs to. */
