@@ -293,7 +293,7 @@ static int64_t even_parts(int64_t total, int64_t largest)
     return divide_up(total, divide_up(total, largest));
 }
 
-static void choose_blocks(Matmul *matmul)
+static void choose_blocks(Matmul *matmul, const Kernels *kernels)
 {
     const TileCode *code = matmul->code;
     int64_t b_stride = operand_stride(matmul->b, -2);
@@ -314,7 +314,9 @@ static void choose_blocks(Matmul *matmul)
 
     int64_t fitting = PACKED_BYTES / (matmul->block_depth * matmul->lane_bytes);
     int64_t panels = max_int(1, min_int(fitting, WIDEST_BLOCK) / matmul->panel_columns);
-    matmul->block_columns = min_int(code->columns, panels * matmul->panel_columns);
+    Area first = tile_share(code, (Worker){0, matmul->workers}, matmul->division,
+                            division_granule(matmul, kernels));
+    matmul->block_columns = min_int(first.columns.end, panels * matmul->panel_columns);
     if (code->needs_whole_rows)
         matmul->block_columns = code->columns;
 
@@ -361,7 +363,7 @@ static const void *prepare(Loader *loader, const Step *step)
     matmul->panel_columns = loader->kernels->gemm_panel_bytes / matmul->lane_bytes;
 
     divide_work(matmul, loader);
-    choose_blocks(matmul);
+    choose_blocks(matmul, loader->kernels);
     tile_lay_out(loader, matmul->code, matmul->block_columns);
     if (matmul->division == DIVIDE_ROWS)
         tile_keep_totals_private(matmul->code);

@@ -34,11 +34,12 @@ static const void *prepare(Loader *loader, const Step *step)
 {
     TileStep *prepared = NEW(loader->arena, TileStep);
     TileCode *code = prepared->code = tile_assemble(loader, step);
-    tile_lay_out(loader, code, 0);
-
     double elements = (double)(code->batches * code->rows * code->columns);
     prepared->workers = workers_for(loader->threads, elements * code->cycles_per_element);
     prepared->division = choose_division(code, prepared->workers);
+    Area first =
+        tile_share(code, (Worker){0, prepared->workers}, prepared->division, COLUMN_GRANULE);
+    tile_lay_out(loader, code, first.columns.end);
     if (prepared->division == DIVIDE_ROWS)
         tile_keep_totals_private(code);
     loader_reserve_scratch(loader, code->scratch_bytes);

@@ -111,8 +111,6 @@ static int assemble_apply(Assembler *as, const TileInstruction *instruction, con
 {
     DType lane = lane_dtype(instruction->dtype);
     switch (instruction->primitive) {
-    case PRIM_IDENTITY:
-        return args[0];
     case PRIM_CONVERT:
         return call_convert(as, args[0], instruction->dtype);
     case PRIM_BITCAST:
@@ -166,7 +164,6 @@ static int assemble_reduction(Assembly *assembly, const TileInstruction *instruc
 static bool may_leave_dtype(const TileInstruction *instruction)
 {
     switch (instruction->primitive) {
-    case PRIM_IDENTITY:
     case PRIM_MAXIMUM:
     case PRIM_MINIMUM:
     case PRIM_SELECT:

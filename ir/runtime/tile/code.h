@@ -85,9 +85,9 @@ typedef struct TileCode {
 /* Chooses the kernels for a step's tile program. */
 TileCode *tile_assemble(Loader *loader, const Step *step);
 
-/* Then fixes the tile size, and gives each register its memory. A matmul passes the number of
- * columns that it keeps in a row of its product, and anything else 0. */
-void tile_lay_out(Loader *loader, TileCode *code, int64_t product_columns);
+/* Then fixes the tile size, and gives each register its memory. No block that is run will be
+ * wider than `block_columns`, which is also the length of a row of a matmul's product. */
+void tile_lay_out(Loader *loader, TileCode *code, int64_t block_columns);
 
 /* Finally, if the threads will divide the rows among them. */
 void tile_keep_totals_private(TileCode *code);

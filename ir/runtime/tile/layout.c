@@ -21,15 +21,11 @@ static bool goes_crosswise(const TileCode *code)
     return false;
 }
 
-static void choose_tile(TileCode *code, int64_t product_columns)
+static void choose_tile(TileCode *code, int64_t block_columns)
 {
     bool is_crosswise = goes_crosswise(code);
     int64_t widest = is_crosswise ? CROSSWISE_COLUMNS : TILE_ELEMENTS;
-    if (code->needs_whole_rows)
-        widest = code->columns;
-    else if (product_columns)
-        widest = min_int(widest, product_columns);
-    code->tile_columns = min_int(code->columns, widest);
+    code->tile_columns = code->needs_whole_rows ? code->columns : min_int(block_columns, widest);
 
     int64_t rows = max_int(1, TILE_ELEMENTS / code->tile_columns);
     if (is_crosswise && code->tile_columns <= TILE_ELEMENTS)
@@ -128,15 +124,15 @@ static void resolve_call(const TileCode *code, Call *call)
     }
 }
 
-void tile_lay_out(Loader *loader, TileCode *code, int64_t product_columns)
+void tile_lay_out(Loader *loader, TileCode *code, int64_t block_columns)
 {
-    choose_tile(code, product_columns);
+    choose_tile(code, block_columns);
     for (int index = 0; index < code->slots.count; index++) {
         TileSlot *slot = &code->slots.items[index];
         if (slot->kind == SLOT_REGISTER)
             set_strides(slot, code->tile_columns);
         else if (slot->kind == SLOT_PRODUCT)
-            set_strides(slot, product_columns);
+            set_strides(slot, block_columns);
         if (slot->kind != SLOT_REGISTER && slot->kind != SLOT_CONSTANT)
             PUSH(loader->arena, &code->moving_slots, index);
     }

@@ -1,0 +1,265 @@
+/* Emits a group of maps, reductions and at most one matmul as a step with a tile program. */
+#include <assert.h>
+#include <string.h>
+
+#include "ir/passes/codegen/emit.h"
+
+/* Nominal sizes of a thread's scratch memory, for the memory report. */
+enum {
+    REGISTERS = 4,
+    TILE_ELEMENTS = 1024,
+    PACKED_FACTOR_ELEMENTS = 64 << 10
+};
+
+typedef struct TileBuilder {
+    Emitter *e;
+    const Group *group;
+    Shape space;
+    Step *step;
+    VEC(TileInstruction) instructions;
+    Views reads; /* With the axes of the space, as are the writes. */
+    Ints read_instructions;
+    Views writes;
+} TileBuilder;
+
+static int add_instruction(TileBuilder *t, TileInstruction instruction)
+{
+    PUSH(t->e->arena, &t->instructions, instruction);
+    return t->instructions.count - 1;
+}
+
+/* Gives a view the axes of the space. One that has no part in an axis stands still along it. */
+static View fit_to_space(const TileBuilder *t, View view, int still_axis)
+{
+    Shape shape = t->space;
+    if (view_count(view) != shape_count(&shape))
+        shape.dims[shape.rank + still_axis] = 1;
+    bool fits = view_reshape(t->e->arena, view, &shape, &view);
+    assert(fits && "a group's domain has the cuts of all its views");
+    (void)fits;
+    return view_broadcast(t->e->arena, view, &t->space);
+}
+
+static int emit_read(TileBuilder *t, View view)
+{
+    const Stored *stored = view.stored;
+    if (stored->producer && stored->producer->group == t->group)
+        return stored->instruction;
+    TileInstruction instruction = {.op = TILE_CONSTANT, .dtype = stored->dtype};
+    if (is_immediate(stored)) {
+        memcpy(instruction.element, stored->constant->known, (size_t)dtype_size(stored->dtype));
+        return add_instruction(t, instruction);
+    }
+
+    view = fit_to_space(t, view, -1);
+    FOR_EACH (earlier, t->reads) {
+        if (view_equal(earlier, view))
+            return t->read_instructions.items[earlier_at];
+    }
+    instruction.op = TILE_READ;
+    instruction.operand = t->reads.count;
+    PUSH(t->e->arena, &t->reads, view);
+    PUSH(t->e->arena, &t->read_instructions, t->instructions.count);
+    return add_instruction(t, instruction);
+}
+
+static int add_write(TileBuilder *t, const Task *task, int still_axis)
+{
+    Stored *result = task_result(task);
+    View view =
+        task->target ? *task->target : view_dense(t->e->arena, result, &SHAPE(result->count));
+    PUSH(t->e->arena, &t->writes, fit_to_space(t, view, still_axis));
+    return t->writes.count - 1;
+}
+
+static void describe_failure(TileBuilder *t, const Task *task, TileInstruction *instruction)
+{
+    const Node *node = task->node;
+    if (task->primitive != node->op->primitive || !node_can_fail(node))
+        return;
+    const Step *named = emit_step(t->e, STEP_TILE, task);
+    const char *op =
+        named->name ? arena_format(t->e->arena, "%s (%s)", named->op, named->name) : named->op;
+    instruction->text = op;
+    t->step->can_fail = true;
+    if (task->primitive != PRIM_CHECK_RANGE)
+        return;
+    instruction->text = arena_format(t->e->arena, "%s: %s", op, attr_text(node, "what"));
+    instruction->bounds[0] = attr_int(node, "low");
+    instruction->bounds[1] = attr_int(node, "high");
+}
+
+static double task_flops(const Task *task)
+{
+    View first = task->reads.count > 0 ? task->reads.items[0] : (View){0};
+    if (task->kind == TASK_MATMUL)
+        return 2.0 * (double)task->count * (double)first.dims[first.rank - 1];
+    bool is_arithmetic = task->kind == TASK_REDUCE || task->primitive < PRIM_CONVERT;
+    return is_arithmetic ? (double)task->count : 0;
+}
+
+static void emit_task(TileBuilder *t, const Task *task)
+{
+    Stored *result = task_result(task);
+    if (task->primitive == PRIM_IDENTITY) {
+        result->instruction = emit_read(t, task->reads.items[0]);
+        return;
+    }
+    TileInstruction instruction = {TILE_PRODUCT, PRIM_NONE, result->dtype};
+    if (task->kind != TASK_MATMUL) {
+        instruction.op = TILE_APPLY;
+        instruction.primitive = task->primitive;
+        instruction.is_per_row = task->count != shape_count(&t->space);
+        FOR_EACH (read, task->reads)
+            instruction.args[instruction.arg_count++] = emit_read(t, read);
+        describe_failure(t, task, &instruction);
+    }
+    if (task->kind == TASK_REDUCE && task->inner == 1) {
+        instruction.op = TILE_REDUCE_COLUMNS;
+        instruction.is_per_row = true;
+    } else if (task->kind == TASK_REDUCE) {
+        instruction.op = TILE_REDUCE_ROWS;
+        instruction.operand = add_write(t, task, -2);
+    }
+    result->instruction = add_instruction(t, instruction);
+    t->step->flops += task_flops(task);
+}
+
+static bool leaves_group(const Stored *stored, const Group *group)
+{
+    FOR_EACH (user, stored->users) {
+        if (user->group != group)
+            return true;
+    }
+    return stored->is_result || stored->users.count == 0;
+}
+
+static void emit_write(TileBuilder *t, const Task *task)
+{
+    const Stored *result = task_result(task);
+    if (reduces_down_columns(task) || !leaves_group(result, t->group))
+        return;
+    TileInstruction write = {TILE_WRITE, PRIM_NONE, result->dtype, .arg_count = 1};
+    write.args[0] = result->instruction;
+    write.operand = add_write(t, task, -1);
+    add_instruction(t, write);
+}
+
+/* The axis along which some operand is contiguous, if that is not one of the last two and the
+ * program does not care about the order of axes. Otherwise -1. */
+static int hidden_contiguous_axis(const TileBuilder *t)
+{
+    if (t->group->demands.domain.columns)
+        return -1;
+    FOR_EACH (instruction, t->instructions) {
+        if (instruction.primitive == PRIM_IOTA)
+            return -1;
+    }
+    for (int i = 0; i < t->reads.count + t->writes.count; i++) {
+        View view = i < t->reads.count ? t->reads.items[i] : t->writes.items[i - t->reads.count];
+        for (int axis = 0; axis < view.rank - 2 && view.strides[view.rank - 1] > 1; axis++) {
+            if (view.strides[axis] == 1)
+                return axis;
+        }
+    }
+    return -1;
+}
+
+/* Makes `axis` the rows, so that a tile uses the whole of each cache line that it touches. */
+static void move_axis_to_rows(TileBuilder *t, int axis)
+{
+    int rows = t->space.rank - 2;
+    int64_t order[SHAPE_CAPACITY];
+    for (int i = 0; i < t->space.rank; i++)
+        order[i] = i == axis ? rows : i == rows ? axis : i;
+    for (int i = 0; i < t->reads.count; i++)
+        t->reads.items[i] = view_transpose(t->e->arena, t->reads.items[i], order);
+    for (int i = 0; i < t->writes.count; i++)
+        t->writes.items[i] = view_transpose(t->e->arena, t->writes.items[i], order);
+    t->space = view_shape(t->writes.items[0]);
+}
+
+/* Each element has to be read by the tile that overwrites it, and by no other. */
+static uint64_t overwritable_reads(const TileBuilder *t, View write)
+{
+    uint64_t reads = 0;
+    FOR_EACH (read, t->reads) {
+        View twin = read;
+        twin.stored = write.stored;
+        if (read_at < MAX_OVERWRITABLE_READS && view_equal(twin, write) &&
+            dtype_size(read.stored->dtype) == dtype_size(write.stored->dtype))
+            reads |= (uint64_t)1 << read_at;
+    }
+    return reads;
+}
+
+static void emit_operands(TileBuilder *t)
+{
+    Emitter *e = t->e;
+    Step *step = t->step;
+    FOR_EACH (read, t->reads)
+        PUSH(e->arena, &step->reads, emit_operand(e, read));
+    FOR_EACH (view, t->writes) {
+        const Task *task = view.stored->producer;
+        Operand write = emit_operand(e, view);
+        if (!reduces_down_columns(task))
+            write.may_overwrite = overwritable_reads(t, view);
+        if (task->base) {
+            write.updates = step->reads.count;
+            View base = view_dense(e->arena, task->base, &SHAPE(task->base->count));
+            PUSH(e->arena, &step->reads, emit_operand(e, base));
+        }
+        PUSH(e->arena, &step->writes, write);
+    }
+}
+
+static void emit_factors(TileBuilder *t, const Task *matmul)
+{
+    FOR_EACH (factor, matmul->reads) {
+        Shape shape = t->space;
+        shape.dims[shape.rank - 2] = factor.dims[factor.rank - 2];
+        shape.dims[shape.rank - 1] = factor.dims[factor.rank - 1];
+        view_reshape(t->e->arena, factor, &shape, &factor);
+        PUSH(t->e->arena, &t->step->reads, emit_operand(t->e, factor));
+    }
+}
+
+static int64_t at_most(int64_t amount, int64_t limit)
+{
+    return amount < limit ? amount : limit;
+}
+
+static int64_t workspace_bytes(const Demands *demands)
+{
+    int64_t tile = at_most(demands->domain.count, TILE_ELEMENTS);
+    if (demands->reduces_rows && demands->domain.columns > tile)
+        tile = demands->domain.columns;
+    int64_t elements = at_most(demands->tasks - 1, REGISTERS) * tile;
+    if (demands->matmul)
+        elements += at_most(view_count(demands->matmul->reads.items[1]), PACKED_FACTOR_ELEMENTS);
+    return elements * (int64_t)sizeof(float);
+}
+
+Step *emit_tile_step(Emitter *e, const Group *group)
+{
+    const Task *matmul = group->demands.matmul;
+    TileBuilder t = {e, group, domain_shape(&group->demands.domain)};
+    t.step = matmul ? emit_step(e, STEP_MATMUL, matmul)
+                    : emit_step(e, STEP_TILE, group->tasks.items[group->tasks.count - 1]);
+    FOR_EACH (task, group->tasks)
+        emit_task(&t, task);
+    FOR_EACH (task, group->tasks)
+        emit_write(&t, task);
+    int axis = hidden_contiguous_axis(&t);
+    if (axis >= 0)
+        move_axis_to_rows(&t, axis);
+    emit_operands(&t);
+    if (matmul)
+        emit_factors(&t, matmul);
+
+    const int64_t *dims = arena_copy(e->arena, t.space.dims, (size_t)t.space.rank * sizeof *dims);
+    TileProgram program = {t.space.rank, dims, t.instructions.count, t.instructions.items};
+    t.step->tile = arena_copy(e->arena, &program, sizeof program);
+    t.step->workspace_bytes = workspace_bytes(&group->demands);
+    return t.step;
+}

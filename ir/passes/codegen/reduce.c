@@ -1,0 +1,115 @@
+/* Breaks any reduction into those that tile programs do: in a lane dtype, over one run of
+ * neighbouring axes, and along rows that are short enough to keep in cache. */
+#include <math.h>
+
+#include "ir/passes/codegen/selector.h"
+
+enum {
+    LONGEST_ROW = 65536,
+    LONGEST_SOLE_ROW = 16384, /* Threads cannot share a row. */
+    LONGEST_PIECE = 2048,
+    SHORTEST_PIECE = 128,
+};
+
+static const struct {
+    double identity;
+    Primitive combine;
+} reductions[PRIM_COUNT] = {
+    [PRIM_REDUCE_SUM] = {0, PRIM_ADD},
+    [PRIM_REDUCE_PROD] = {1, PRIM_MUL},
+    [PRIM_REDUCE_MAX] = {-INFINITY, PRIM_MAXIMUM},
+    [PRIM_REDUCE_MIN] = {INFINITY, PRIM_MINIMUM},
+};
+
+static View add_reduction(Selector *s, Primitive reduction, View view, int64_t length,
+                          int64_t inner)
+{
+    Task *task = add_task(s, TASK_REDUCE, reduction);
+    task->count = view_count(view);
+    task->length = length;
+    task->inner = inner;
+    task->row_length = inner == 1 ? length : 0;
+    add_read(s, task, view_collapse(s->arena, view));
+    return add_result(s, task, view.stored->dtype, &SHAPE(task->count / length));
+}
+
+/* A length that divides a long row into equal pieces, or 0. */
+static int64_t piece_length(int64_t length)
+{
+    for (int64_t piece = LONGEST_PIECE; piece >= SHORTEST_PIECE; piece--) {
+        if (length % piece == 0)
+            return piece;
+    }
+    return 0;
+}
+
+static View reduce_rows(Selector *s, Primitive reduction, View view, int64_t length);
+
+/* The whole pieces of each row are reduced apart from what is left over. */
+static View reduce_uneven_rows(Selector *s, Primitive reduction, View view, int64_t length)
+{
+    int64_t rows = view_count(view) / length;
+    int64_t even = length - length % LONGEST_PIECE;
+    const int64_t step[] = {1, 1};
+    view = select_reshape(s, view, &SHAPE(rows, length));
+    View head = view_slice(s->arena, view, (int64_t[]){0, 0}, step, &SHAPE(rows, even));
+    View tail = view_slice(s->arena, view, (int64_t[]){0, even}, step, &SHAPE(rows, length - even));
+
+    View parts[2];
+    parts[0] = reduce_rows(s, reduction, head, even);
+    parts[1] = reduce_rows(s, reduction, tail, length - even);
+    Type type = {view.stored->dtype, SHAPE(rows)};
+    return select_map(s, reductions[reduction].combine, &type, parts, 2);
+}
+
+static View reduce_rows(Selector *s, Primitive reduction, View view, int64_t length)
+{
+    int64_t rows = view_count(view) / length;
+    if (length == 1)
+        return select_reshape(s, view, &SHAPE(rows));
+    if (length <= (rows == 1 ? LONGEST_SOLE_ROW : LONGEST_ROW))
+        return add_reduction(s, reduction, view, length, 1);
+    int64_t piece = piece_length(length);
+    if (!piece)
+        return reduce_uneven_rows(s, reduction, view, length);
+    return reduce_rows(s, reduction, add_reduction(s, reduction, view, piece, 1), length / piece);
+}
+
+/* Reduces axes [first, end) to size 1. */
+static View reduce_run(Selector *s, Primitive reduction, View view, int first, int end)
+{
+    Shape shape = view_shape(view);
+    int64_t length = shape_count_between(&shape, first, end);
+    int64_t inner = shape_count_between(&shape, end, shape.rank);
+    Shape regrouped = shape_from(shape.dims, first);
+    shape_append(&regrouped, length);
+    if (inner > 1)
+        shape_append(&regrouped, inner);
+    view = select_reshape(s, view, &regrouped);
+
+    View reduced = inner > 1 ? add_reduction(s, reduction, view, length, inner)
+                             : reduce_rows(s, reduction, view, length);
+    for (int axis = first; axis < end; axis++)
+        shape.dims[axis] = 1;
+    return select_reshape(s, reduced, &shape);
+}
+
+View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes)
+{
+    DType dtype = view.stored->dtype;
+    if (view_count(view) == 0) {
+        double identity = reductions[reduction].identity;
+        bool is_false = dtype == DTYPE_BOOL && identity < 0;
+        return select_fill(s, &node_result(s->node)->type, is_false ? 0 : identity);
+    }
+    view = select_convert(s, view, lane_dtype(dtype));
+    for (int end = view.rank; end > 0; end--) {
+        if (!(axes >> (end - 1) & 1) || view.dims[end - 1] == 1)
+            continue;
+        int first = end - 1;
+        while (first > 0 && (axes >> (first - 1) & 1 || view.dims[first - 1] == 1))
+            first--;
+        view = reduce_run(s, reduction, view, first, end);
+    }
+    return select_convert(s, view, dtype);
+}

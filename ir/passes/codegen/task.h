@@ -1,0 +1,103 @@
+/* Code generation's own form of a region: tasks that read views and produce stored tensors.
+ *
+ *     select.c, reduce.c   nodes become tasks, and view nodes become views
+ *     fuse.c               tasks are grouped, each group to be one step
+ *     emit.c, emit_tile.c  groups become steps, and what passes between them gets a buffer
+ *
+ * The module is only read, so it can be compiled again. */
+#ifndef GRAPHKILN_IR_PASSES_CODEGEN_TASK_H
+#define GRAPHKILN_IR_PASSES_CODEGEN_TASK_H
+
+#include "ir/core/builder.h"
+#include "ir/passes/codegen/view.h"
+
+typedef struct Group Group;
+typedef struct Task Task;
+typedef struct Unit Unit;
+
+typedef VEC(View) Views;
+typedef VEC(Stored *) StoredList;
+typedef VEC(Task *) Tasks;
+typedef VEC(Group *) Groups;
+
+enum {
+    NO_BUFFER_YET = -1
+};
+
+/* A dense tensor. It gets a buffer only if more than one step sees it. */
+struct Stored {
+    DType dtype;
+    int64_t count;
+    const char *name;
+    const Value *constant;
+    Task *producer;
+    Tasks users;        /* In order. Not kept for a constant. */
+    bool is_result;     /* Of its unit. */
+    Group *last_reader; /* For fuse.c. */
+    int instruction;    /* For emit_tile.c: the one that computes it. */
+    int buffer;
+};
+
+typedef enum TaskKind {
+    TASK_MAP,    /* An elementwise primitive. Its reads are collapsed, and all of one count. */
+    TASK_REDUCE, /* Of the middle axis of its read, seen as [outer, length, inner]. */
+    TASK_MATMUL, /* Its reads have the same batch axes. */
+    TASK_OPAQUE, /* A step of its own. */
+} TaskKind;
+
+struct Task {
+    TaskKind kind;
+    Primitive primitive;
+    const Node *node; /* That it was made for. */
+    Views reads;
+    StoredList results;
+    int64_t count; /* The size of its iteration space. */
+
+    /* Where a map's elements go, if not densely over all of its result. It then starts from
+     * `base`, if there is one. */
+    const View *target;
+    Stored *base;
+
+    int64_t length; /* Of a reduction. */
+    int64_t inner;
+    /* If it reduces rows, or maps the results of such a reduction: the length of those rows. */
+    int64_t row_length;
+
+    StepKind step; /* Of an opaque task. */
+    Unit *bodies[2];
+
+    int position;
+    Group *group;
+};
+
+/* A region's tasks. */
+struct Unit {
+    StoredList parameters;
+    Tasks tasks;
+    StoredList results;
+};
+
+static inline Stored *task_result(const Task *task)
+{
+    return task->results.items[0];
+}
+
+static inline bool reduces_down_columns(const Task *task)
+{
+    return task->kind == TASK_REDUCE && task->inner > 1;
+}
+
+static inline bool view_is_whole(View view)
+{
+    return view.offset == 0 && view_is_dense(view) && view_count(view) == view.stored->count;
+}
+
+/* Tile programs hold such a constant themselves. */
+static inline bool is_immediate(const Stored *stored)
+{
+    return stored->count == 1 && stored->constant && stored->constant->known;
+}
+
+Unit *select_tasks(const Module *module);
+
+#endif

@@ -1,0 +1,166 @@
+#include "ir/passes/codegen/view.h"
+
+#include <string.h>
+
+/* A view under construction. */
+typedef struct Axes {
+    int rank;
+    int64_t dims[SHAPE_CAPACITY];
+    int64_t strides[SHAPE_CAPACITY];
+} Axes;
+
+static void add_axis(Axes *axes, int64_t dim, int64_t stride)
+{
+    axes->dims[axes->rank] = dim;
+    axes->strides[axes->rank++] = dim == 1 ? 0 : stride;
+}
+
+static View with_axes(Arena *arena, View view, const Axes *axes)
+{
+    int64_t *numbers = NEW_ARRAY(arena, int64_t, 2 * axes->rank);
+    for (int axis = 0; axis < axes->rank; axis++) {
+        numbers[axis] = axes->dims[axis];
+        numbers[axes->rank + axis] = axes->strides[axis];
+    }
+    return (View){view.stored, view.offset, axes->rank, numbers, numbers + axes->rank};
+}
+
+int64_t view_count(View view)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < view.rank; axis++)
+        count *= view.dims[axis];
+    return count;
+}
+
+Shape view_shape(View view)
+{
+    return shape_from(view.dims, view.rank);
+}
+
+bool view_equal(View x, View y)
+{
+    size_t bytes = (size_t)x.rank * sizeof(int64_t);
+    return x.stored == y.stored && x.offset == y.offset && x.rank == y.rank &&
+           memcmp(x.dims, y.dims, bytes) == 0 && memcmp(x.strides, y.strides, bytes) == 0;
+}
+
+View view_dense(Arena *arena, Stored *stored, const Shape *shape)
+{
+    Axes axes;
+    axes.rank = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        add_axis(&axes, shape->dims[axis], shape_count_between(shape, axis + 1, shape->rank));
+    return with_axes(arena, (View){stored}, &axes);
+}
+
+View view_broadcast(Arena *arena, View view, const Shape *shape)
+{
+    int added = shape->rank - view.rank;
+    if (added == 0 && view_count(view) == shape_count(shape))
+        return view;
+    Axes axes;
+    axes.rank = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        add_axis(&axes, shape->dims[axis], axis < added ? 0 : view.strides[axis - added]);
+    return with_axes(arena, view, &axes);
+}
+
+View view_transpose(Arena *arena, View view, const int64_t *permutation)
+{
+    Axes axes;
+    axes.rank = 0;
+    for (int axis = 0; axis < view.rank; axis++)
+        add_axis(&axes, view.dims[permutation[axis]], view.strides[permutation[axis]]);
+    return with_axes(arena, view, &axes);
+}
+
+View view_slice(Arena *arena, View view, const int64_t *start, const int64_t *step,
+                const Shape *shape)
+{
+    Axes axes;
+    axes.rank = 0;
+    for (int axis = 0; axis < view.rank; axis++) {
+        int64_t dim = shape->dims[axis];
+        view.offset += start[axis] * view.strides[axis];
+        add_axis(&axes, dim, dim > 1 ? view.strides[axis] * step[axis] : 0);
+    }
+    return with_axes(arena, view, &axes);
+}
+
+static void collapse(View view, Axes *axes)
+{
+    axes->rank = 0;
+    for (int axis = 0; axis < view.rank; axis++) {
+        int64_t dim = view.dims[axis];
+        int last = axes->rank - 1;
+        if (dim == 1)
+            continue;
+        if (last >= 0 && axes->strides[last] == dim * view.strides[axis]) {
+            axes->dims[last] *= dim;
+            axes->strides[last] = view.strides[axis];
+        } else {
+            add_axis(axes, dim, view.strides[axis]);
+        }
+    }
+}
+
+View view_collapse(Arena *arena, View view)
+{
+    Axes axes;
+    collapse(view, &axes);
+    return axes.rank == view.rank ? view : with_axes(arena, view, &axes);
+}
+
+/* Each collapsed axis has to split evenly into consecutive axes of the shape. */
+bool view_reshape(Arena *arena, View view, const Shape *shape, View *reshaped)
+{
+    Axes runs;
+    Axes axes;
+    collapse(view, &runs);
+    axes.rank = 0;
+    int run = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t dim = shape->dims[axis];
+        if (dim == 1) {
+            add_axis(&axes, 1, 0);
+            continue;
+        }
+        if (run == runs.rank || runs.dims[run] % dim != 0)
+            return false;
+        runs.dims[run] /= dim;
+        add_axis(&axes, dim, runs.strides[run] * runs.dims[run]);
+        run += runs.dims[run] == 1;
+    }
+    *reshaped = with_axes(arena, view, &axes);
+    return true;
+}
+
+bool view_is_dense(View view)
+{
+    int64_t expected = 1;
+    for (int axis = view.rank - 1; axis >= 0; axis--) {
+        if (view.dims[axis] > 1 && view.strides[axis] != expected)
+            return false;
+        expected *= view.dims[axis];
+    }
+    return true;
+}
+
+bool view_invert(Arena *arena, View view, Stored *target, View *inverse)
+{
+    Shape shape = view_shape(view);
+    int64_t order[SHAPE_CAPACITY];
+    int64_t expected = 1;
+    for (int place = view.rank - 1; place >= 0; place--) {
+        int axis = 0;
+        while (axis < view.rank && view.strides[axis] != expected)
+            axis++;
+        if (axis == view.rank)
+            return false;
+        order[place] = axis;
+        expected *= view.dims[axis];
+    }
+    *inverse = view_transpose(arena, view_dense(arena, target, &shape), order);
+    return true;
+}

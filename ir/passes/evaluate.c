@@ -1,0 +1,66 @@
+/* Constant folding's evaluator. A node is compiled and run like any program, so a folded value is
+ * the one that the kernels would give. They are the baseline ones, so every machine agrees. */
+#include "ir/passes/passes.h"
+#include "ir/runtime/runtime.h"
+
+typedef struct Evaluation {
+    Arena scratch;
+    Node *node;
+    void *result;
+    Executable *executable;
+} Evaluation;
+
+/* A matmul of small tensors is small; convolutions and collectives are left to the run. */
+static bool can_evaluate(Primitive primitive)
+{
+    return primitive <= PRIM_MATMUL;
+}
+
+static void copy_into_module(Module *module, const Node *node)
+{
+    Builder b = builder_for(module, &module->main);
+    Values operands = {0};
+    FOR_EACH (input, node->in)
+        give(&b, &operands, ir_constant(&b, &input->type, input->known));
+    Node *copy = node_like(&b, node, operands);
+    PUSH(b.arena, &module->main.outputs, node_add_result(&b, copy, &node_result(node)->type));
+    PUSH(b.arena, &module->main.nodes, copy);
+    PUSH(b.arena, &module->output_names, "result");
+}
+
+static void evaluate(void *context)
+{
+    Evaluation *evaluation = context;
+    Module module = {.arena = &evaluation->scratch, .options = DEFAULT_OPTIONS};
+    copy_into_module(&module, evaluation->node);
+    Plan *plan = NEW(module.arena, Plan);
+    pass_codegen(&module, plan);
+    pass_schedule(&module, plan);
+    pass_assign_memory(&module, plan);
+
+    const void **constants = NEW_ARRAY(module.arena, const void *, plan->constants.count);
+    FOR_EACH (constant, plan->constants)
+        constants[constant_at] = constant.declaration.data->bytes;
+    RuntimeConfig config = {ISA_BASELINE, 1};
+    or_bail(executable_load(plan, constants, config, &evaluation->executable, attempt_error()));
+    Bindings bindings = {.outputs = &evaluation->result};
+    or_bail(executable_run(evaluation->executable, &bindings, attempt_error()));
+}
+
+void evaluate_primitive(Arena *arena, Node *node)
+{
+    if (!can_evaluate(node->op->primitive))
+        return;
+    Value *result = node_result(node);
+    Evaluation evaluation = {.node = node};
+    evaluation.result = arena_alloc(arena, (size_t)type_bytes(&result->type));
+    Status status = attempt(evaluate, &evaluation, attempt_error());
+    executable_free(evaluation.executable);
+    arena_free(&evaluation.scratch);
+
+    /* What fails on its data is left to fail in the run, if the run gets there. */
+    if (status == STATUS_OK)
+        result->known = evaluation.result;
+    else if (status != STATUS_RUN_FAILED)
+        bail_again();
+}

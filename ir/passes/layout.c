@@ -1,0 +1,206 @@
+/* Puts arithmetic in the order in which its operands lie in memory.
+ *
+ * Transposes sink past elementwise ops and reductions, and cancel where they meet, so activations
+ * stay channels-last from one convolution to the next. Broadcasts sink too, so that no element is
+ * computed twice. A matmul is turned round to suit its reader, and one with a vector becomes a
+ * reduction. */
+#include "ir/ops/emit.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewrite.h"
+
+/* A matrix is often transposed for one use and updated as it is, and sinking would spread that. */
+enum {
+    LEAST_RANK_TO_SINK = 3
+};
+
+static Value *source_of(const Value *view)
+{
+    return view->producer->in.items[0];
+}
+
+static Shape permutation_of(const Value *transposed)
+{
+    return attr_shape(transposed->producer, "permutation");
+}
+
+static Shape inverse_of(const Shape *permutation)
+{
+    Shape inverse = {permutation->rank};
+    for (int axis = 0; axis < permutation->rank; axis++)
+        inverse.dims[permutation->dims[axis]] = axis;
+    return inverse;
+}
+
+static Value *transpose(Builder *b, Value *x, const Shape *permutation)
+{
+    if (value_primitive(x) != PRIM_TRANSPOSE)
+        return ir_transpose(b, x, permutation->dims);
+    Shape inner = permutation_of(x);
+    Shape composed = {permutation->rank};
+    for (int axis = 0; axis < permutation->rank; axis++)
+        composed.dims[axis] = inner.dims[permutation->dims[axis]];
+    return ir_transpose(b, source_of(x), composed.dims);
+}
+
+static Value *transpose_matrices(Builder *b, Value *x)
+{
+    Shape swap = {rank_of(x)};
+    for (int axis = 0; axis < swap.rank; axis++)
+        swap.dims[axis] = axis < swap.rank - 2 ? axis : 2 * swap.rank - 3 - axis;
+    return transpose(b, x, &swap);
+}
+
+static Value *with_rank(Builder *b, Value *x, int rank)
+{
+    Shape shape = {rank};
+    for (int axis = 0; axis < rank; axis++)
+        shape.dims[axis] = axis < rank - rank_of(x) ? 1 : dim_of(x, axis - rank);
+    return ir_reshape(b, x, shape);
+}
+
+static Value *unexpanded(Value *x)
+{
+    return value_primitive(x) == PRIM_EXPAND ? source_of(x) : x;
+}
+
+/* The permutation that every operand of full size has been through, if there is one. */
+static bool find_shared_permutation(const Value *result, Values operands, Shape *shared)
+{
+    bool found = false;
+    FOR_EACH (operand, operands) {
+        if (count_of(operand) < count_of(result))
+            continue;
+        if (value_primitive(operand) != PRIM_TRANSPOSE || rank_of(operand) != rank_of(result))
+            return false;
+        Shape permutation = permutation_of(operand);
+        if (found && !shape_equal(&permutation, shared))
+            return false;
+        *shared = permutation;
+        found = true;
+    }
+    return found && shared->rank >= LEAST_RANK_TO_SINK;
+}
+
+static Value *sink_past_elementwise(Builder *b, const Node *node)
+{
+    const Value *result = node_result(node);
+    Value *items[TILE_MAX_ARGS];
+    Values operands = {items, node->in.count};
+    bool was_expanded = false;
+    for (int i = 0; i < operands.count; i++) {
+        items[i] = unexpanded(node->in.items[i]);
+        was_expanded |= items[i] != node->in.items[i];
+    }
+
+    Shape permutation;
+    if (!find_shared_permutation(result, operands, &permutation)) {
+        if (!was_expanded)
+            return NULL;
+        return ir_expand(b, builder_add(b, node_like(b, node, operands)).items[0],
+                         *shape_of(result));
+    }
+    Shape inverse = inverse_of(&permutation);
+    for (int i = 0; i < operands.count; i++) {
+        if (rank_of(items[i]) > 0)
+            items[i] = transpose(b, with_rank(b, items[i], inverse.rank), &inverse);
+    }
+    return transpose(b, builder_add(b, node_like(b, node, operands)).items[0], &permutation);
+}
+
+static Value *sink_past_reduction(Builder *b, const Node *node)
+{
+    const Value *operand = node->in.items[0];
+    if (value_primitive(operand) != PRIM_TRANSPOSE)
+        return NULL;
+    Shape permutation = permutation_of(operand);
+    Shape axes = attr_shape(node, "axes");
+    AxisSet moved = 0;
+    for (int i = 0; i < axes.rank; i++)
+        moved |= 1U << permutation.dims[axes.dims[i]];
+    return transpose(b, ir_reduce(b, node->op->primitive, source_of(operand), moved), &permutation);
+}
+
+static bool has_transposed_matrices(const Value *x)
+{
+    return value_primitive(x) == PRIM_TRANSPOSE &&
+           permutation_of(x).dims[rank_of(x) - 1] != rank_of(x) - 1;
+}
+
+/* (A B)^T = B^T A^T */
+static Value *turn_product(Builder *b, const Node *matmul)
+{
+    Value *left = transpose_matrices(b, matmul->in.items[1]);
+    Value *right = transpose_matrices(b, matmul->in.items[0]);
+    return transpose_matrices(b, ir_primitive(b, PRIM_MATMUL, VALUES(left, right), NULL));
+}
+
+static Value *merge_transpose(Builder *b, const Node *node)
+{
+    Value *operand = node->in.items[0];
+    Shape permutation = permutation_of(node_result(node));
+    return value_primitive(operand) == PRIM_TRANSPOSE ? transpose(b, operand, &permutation) : NULL;
+}
+
+/* Each element of a matrix times a column is a sum along one of its rows. */
+static Value *row_sums(Builder *b, Value *matrix, Value *row)
+{
+    return ir_reduce(b, PRIM_REDUCE_SUM, ir_mul(b, matrix, row), 1U << (rank_of(matrix) - 1));
+}
+
+static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_transposed)
+{
+    Value *left = node->in.items[0];
+    Value *right = node->in.items[1];
+    bool sums_in_its_dtype = lane_dtype(dtype_of(left)) == dtype_of(left);
+    if (sums_in_its_dtype && dim_of(right, -1) == 1 && !has_transposed_matrices(left))
+        return row_sums(b, left, transpose_matrices(b, right));
+    if (sums_in_its_dtype && dim_of(left, -2) == 1 && has_transposed_matrices(right))
+        return transpose_matrices(b, row_sums(b, transpose_matrices(b, right), left));
+    bool is_column = dim_of(right, -1) == 1 && dim_of(left, -2) > 1;
+    return is_column || is_read_transposed[node_result(node)->id] ? turn_product(b, node) : NULL;
+}
+
+static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transposed)
+{
+    Primitive primitive = node->op->primitive;
+    if (node->out.count != 1 || count_of(node_result(node)) == 0)
+        return NULL;
+    if (primitive_is_elementwise(primitive))
+        return sink_past_elementwise(b, node);
+    if (primitive_is_reduction(primitive))
+        return sink_past_reduction(b, node);
+    if (primitive == PRIM_TRANSPOSE)
+        return merge_transpose(b, node);
+    return primitive == PRIM_MATMUL ? lay_out_matmul(b, node, is_read_transposed) : NULL;
+}
+
+static bool layout_rule(Builder *b, Node *node, Values *results, void *is_read_transposed)
+{
+    Value *replacement = lay_out(b, node, is_read_transposed);
+    if (replacement)
+        give(b, results, replacement);
+    return replacement != NULL;
+}
+
+/* Marks each value whose one reader makes its rows the last axis. */
+static void find_transposed_reads(const Region *region, const int *uses, bool *is_read_transposed)
+{
+    FOR_EACH (node, region->nodes) {
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            find_transposed_reads(node->regions[i], uses, is_read_transposed);
+        if (node->op->primitive != PRIM_TRANSPOSE)
+            continue;
+        const Value *operand = node->in.items[0];
+        int rank = rank_of(operand);
+        is_read_transposed[operand->id] =
+            uses[operand->id] == 1 && rank >= 2 &&
+            permutation_of(node_result(node)).dims[rank - 1] == rank - 2;
+    }
+}
+
+void pass_layout(Module *module)
+{
+    bool *is_read_transposed = NEW_ARRAY(module->arena, bool, module->value_count);
+    find_transposed_reads(&module->main, count_uses(module), is_read_transposed);
+    rewrite_region(module, &module->main, layout_rule, is_read_transposed);
+}
