@@ -372,7 +372,7 @@ const OpDef indexing_ops[] = {
     {.name = "onehot",
      .doc = "Adds an axis of `num_classes`, a constant, that holds values[1] at each index and "
             "values[0] elsewhere.",
-     .example = "int32[3]=0..3, int32[]=4..4, T[2] -> T[3,4]",
+     .example = "int32[3]=0..3, int32[]=[4], T[2] -> T[3,4]",
      .slots = SLOTS(INDEX_SLOT("t"), INDEX_SLOT("num_classes"), {"values", DTYPES_ALL}),
      .attrs = ATTR_SPECS(INT_ATTR("axis", -1)),
      .decompose = onehot_decompose},

@@ -4,7 +4,8 @@
  *     "T[2,3], T[3] -> T[2,3]"
  *     "T[4,3], int32[2]=0..3 {\"axis\": 0} -> T[2,3]"
  * T stands for each dtype that the op accepts there. `=low..high` bounds an operand's values,
- * `_` skips an operand, and the braces hold attributes as a document gives them. */
+ * `=[3,2]` makes it a constant with those elements, `_` skips an operand, and the braces hold
+ * attributes as a document gives them. */
 #ifndef GRAPHKILN_IR_OPS_REGISTRY_H
 #define GRAPHKILN_IR_OPS_REGISTRY_H
 

@@ -2,16 +2,34 @@
 
 #include <check.h>
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ir/core/element.h"
 #include "ir/formats/tensor_json.h"
 
+static char current_case[256];
+
+void name_case(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(current_case, sizeof current_case, format, arguments);
+    va_end(arguments);
+}
+
+const char *case_name(void)
+{
+    return current_case;
+}
+
 static void require_ok(Status status, const Error *error)
 {
     if (status != STATUS_OK)
-        ck_abort_msg("%s: %s (at \"%s\")", status_code(status), error->detail, error->pointer);
+        ck_abort_msg("%s %s: %s (at \"%s\")", case_name(), status_code(status), error->detail,
+                     error->pointer);
 }
 
 /* The harness's own allocations are outside any attempt, and so must not fail. */
@@ -189,7 +207,7 @@ void assert_tensors_close(Tensor actual, Tensor expected, double tolerance)
         const char *got = element_at(part, actual.bytes, i);
         const char *wanted = element_at(part, expected.bytes, i);
         if (!elements_match(part, got, wanted, tolerance))
-            ck_abort_msg("number %ld of %s is %.17g, but should be %.17g", (long)i,
+            ck_abort_msg("%s number %ld of %s is %.17g, but should be %.17g", case_name(), (long)i,
                          type_text(&actual.type).text, element_to_double(part, got),
                          element_to_double(part, wanted));
     }

@@ -28,6 +28,10 @@ typedef struct Model {
     Arena arena;
 } Model;
 
+/* Names what a table-driven test is at. The failures reported here start with it. */
+void name_case(const char *format, ...) PRINTF_LIKE(1);
+const char *case_name(void);
+
 /* A copy with " for each '. */
 char *requote(Arena *arena, const char *text);
 
