@@ -43,6 +43,7 @@ enum {
     ATTR_REQUIRED = 1,
     ATTR_MAY_BE_TENSOR = 2, /* A document may give {"tensor": name}. */
     ATTR_MAY_BE_SINGLE = 4, /* A document may give a list's only item bare. */
+    ATTR_IS_GROUPING = 64,  /* A list of two, which a document may give as a replica grouping. */
 };
 
 typedef struct AttrSpec {

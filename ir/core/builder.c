@@ -162,6 +162,12 @@ static Values try_decomposition(Builder *b, const Node *node)
     return results;
 }
 
+void node_evaluate(Builder *b, Node *node)
+{
+    if (b->module->evaluate && is_evaluable(node))
+        b->module->evaluate(b->arena, node);
+}
+
 void node_infer(Builder *b, Node *node)
 {
     const OpDef *op = node->op;
@@ -173,11 +179,9 @@ void node_infer(Builder *b, Node *node)
         return;
     }
     op->infer(b, node);
-    if (!b->module->evaluate || !is_evaluable(node))
-        return;
     if (op->primitive != PRIM_NONE) {
-        b->module->evaluate(b->arena, node);
-    } else if (op->decompose) {
+        node_evaluate(b, node);
+    } else if (op->decompose && b->module->evaluate && is_evaluable(node)) {
         Values results = try_decomposition(b, node);
         for (int i = 0; i < results.count; i++)
             node->out.items[i]->known = results.items[i]->known;

@@ -66,6 +66,9 @@ Node *node_like(Builder *b, const Node *model, Values in);
 /* For shape rules. */
 Value *node_add_result(Builder *b, Node *node, const Type *type);
 
+/* Sets `known` on a primitive's results, if its inputs are known and it is safe and cheap to. */
+void node_evaluate(Builder *b, Node *node);
+
 /* Checks a node and gives it its results, with `known` where possible. It joins no region. */
 void node_infer(Builder *b, Node *node);
 

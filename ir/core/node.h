@@ -35,9 +35,9 @@ struct Value {
     Node *producer;                 /* Of a result. */
     const Declaration *declaration; /* Of a declared input, variable or constant. */
     const void *known;              /* Its elements, if they are small and the same in every run. */
-    Value *previous;                /* What its name held before a write gave it this value. */
-    Value *replacement;             /* Set by a rewrite. */
-    struct Symbol *symbol;          /* Of a name in a Graph. */
+    Value *first_version;  /* Of a write to a differentiated name: what that name held first. */
+    Value *replacement;    /* Set by a rewrite. */
+    struct Symbol *symbol; /* Of a name in a Graph. */
     Type type;
 };
 

@@ -26,7 +26,10 @@ enum {
     OP_HAS_TWIN = 2,   /* `<name>_` also exists, and writes the result to the first operand. */
     OP_EFFECT = 4,     /* Never removed, merged, folded or recomputed. */
     OP_INTERNAL = 8,   /* Only the compiler builds it: no document can name it. */
-    OP_STOPS_GRADIENT = 16,  /* Its results are constants to autodiff. */
+    OP_STOPS_GRADIENT = 16, /* Its results are constants to autodiff. */
+    OP_DIFFERENTIATES = 32, /* It takes gradients with respect to its operands after the first. */
+    OP_OPENS_BLOCK = 64,
+    OP_CLOSES_BLOCK = 128,
     OP_NAMED_BY_DTYPE = 256, /* A generated name for its result is `<input>_<dtype>`. */
     OP_COLLECTIVE = 512,     /* Its result types depend on the replication factor. */
 };

@@ -26,4 +26,11 @@ extern const OpDef loss_ops[];
 extern const OpDef update_ops[];
 extern const OpDef host_ops[];
 
+extern const OpDef control_ops[];
+extern const OpDef call_ops[];
+extern const OpDef training_ops[];
+extern const OpDef optimizer_ops[];
+extern const OpDef random_ops[];
+extern const OpDef collective_ops[];
+
 #endif

@@ -3,12 +3,6 @@
 #include "ir/ops/registry.h"
 #include "ir/ops/rules.h"
 
-static void infer_nothing(Builder *b, Node *node)
-{
-    (void)b;
-    (void)node;
-}
-
 static void emit_print(Builder *b, Value *x, const char *title)
 {
     builder_add(

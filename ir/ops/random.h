@@ -8,9 +8,11 @@
 /* The key of a seed, as a constant. */
 Value *ir_seed_key(Builder *b, uint64_t seed);
 
-/* Independent keys for each value of an integer scalar, and for each text. */
+/* An independent seed for each text. */
+uint64_t seed_with_text(uint64_t seed, const char *text);
+
+/* An independent key for each value of an integer scalar. */
 Value *ir_key_with_number(Builder *b, Value *key, Value *number);
-Value *ir_key_with_text(Builder *b, Value *key, const char *text);
 
 /* Of any real dtype. Uniform draws lie in [low, high). */
 Value *ir_random_uniform(Builder *b, Value *key, const Type *type, double low, double high);

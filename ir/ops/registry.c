@@ -31,6 +31,12 @@ const OpFamily op_families[] = {
     {"Losses", loss_ops},
     {"Variable updates", update_ops},
     {"Printing and plugins", host_ops},
+    {"Assignment and blocks", control_ops},
+    {"Calls", call_ops},
+    {"Gradients", training_ops},
+    {"Optimizers", optimizer_ops},
+    {"Random numbers", random_ops},
+    {"Collectives", collective_ops},
     {0},
 };
 

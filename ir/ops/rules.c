@@ -1,6 +1,7 @@
 #include "ir/ops/rules.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -221,4 +222,19 @@ void gradient_of_maximum(Builder *b, const Node *node, Gradient *g)
 void gradient_of_minimum(Builder *b, const Node *node, Gradient *g)
 {
     share_among_winners(b, node, g, false);
+}
+
+void infer_nothing(Builder *b, Node *node)
+{
+    (void)b;
+    (void)node;
+}
+
+double attr_within(const Node *node, const char *name, double least, double greatest)
+{
+    double number = attr_float(node, name);
+    if (!isfinite(number) || number < least || number > greatest)
+        bail(STATUS_INVALID, "\"%s\" is %g, but must be finite and within [%g, %g]", name, number,
+             least, greatest);
+    return number;
 }

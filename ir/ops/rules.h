@@ -58,6 +58,12 @@ Value *attr_value(Builder *b, const Node *node, const char *name, DType dtype);
 /* `x` in the dtype of a computation. Bails if that would drop a fraction. */
 Value *ir_adapt(Builder *b, Value *x, DType dtype);
 
+/* A number attribute, which must be finite and within bounds. */
+double attr_within(const Node *node, const char *name, double least, double greatest);
+
+/* For an op with no result. */
+void infer_nothing(Builder *b, Node *node);
+
 /* The type of the first operand. */
 void infer_like_operand(Builder *b, Node *node);
 

@@ -5,6 +5,17 @@
 #include "ir/core/ir.h"
 #include "ir/plan/plan.h"
 
+/* From a lowered Module to an optimized one of primitives. None of them changes a value. */
+void pass_decompose(Module *module);
+void pass_fold(Module *module);
+void pass_simplify(Module *module);
+void pass_cse(Module *module);
+void pass_dce(Module *module);
+
+/* Bails with STATUS_INTERNAL unless each value is defined once, before its uses in its own region,
+ * and regions fit their nodes. `infers_types` also runs every shape rule again. */
+void module_verify(const Module *module, bool infers_types);
+
 /* From a Module of primitives to a plan whose buffers are not placed yet (see plan.h). */
 void pass_layout(Module *module);
 void pass_codegen(Module *module, Plan *plan);

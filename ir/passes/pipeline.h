@@ -5,19 +5,12 @@
 #ifndef GRAPHKILN_IR_PASSES_PIPELINE_H
 #define GRAPHKILN_IR_PASSES_PIPELINE_H
 
-#include "ir/core/ir.h"
+#include "ir/ops/lowering.h"
 #include "ir/plan/plan.h"
 
 enum {
     MAX_PASSES = 24
 };
-
-/* What a plan watches its inputs and each source op's results for. */
-typedef enum Watch {
-    WATCH_NOTHING,
-    WATCH_NAN,
-    WATCH_NON_FINITE,
-} Watch;
 
 typedef struct CompileJob {
     const Ir *ir;

@@ -1,6 +1,7 @@
 #include "ir/passes/rewrite.h"
 
 #include <assert.h>
+#include <string.h>
 
 Value *value_current(Value *value)
 {
@@ -50,6 +51,17 @@ void rewrite_region(Module *module, Region *region, RewriteRule rule, void *cont
             PUSH(b.arena, &region->nodes, node);
     }
     bring_up_to_date(&region->outputs);
+}
+
+const void *uniform_element(const Value *value)
+{
+    if (!value->known && value_primitive(value) == PRIM_EXPAND)
+        value = value->producer->in.items[0];
+    if (!value->known || count_of(value) == 0)
+        return NULL;
+    const char *bytes = value->known;
+    size_t size = (size_t)dtype_size(dtype_of(value));
+    return memcmp(bytes, bytes + size, (size_t)type_bytes(&value->type) - size) == 0 ? bytes : NULL;
 }
 
 static void count_uses_in(const Region *region, int *uses)

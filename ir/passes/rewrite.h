@@ -16,6 +16,9 @@ void rewrite_region(Module *module, Region *region, RewriteRule rule, void *cont
 /* What now stands for `value`, which may be NULL. */
 Value *value_current(Value *value);
 
+/* The element that fills a tensor which is not empty, if that is known; or NULL. */
+const void *uniform_element(const Value *value);
+
 /* By Value.id: how often each value is a node's input or a region's output. Values that are made
  * later lie past its end. */
 int *count_uses(const Module *module);

@@ -1,0 +1,288 @@
+/* The reverse walk. It follows producers rather than a region's list, so it costs only what lies
+ * between its outputs and `wrt`, and sees through the regions that are still being built. */
+#include "ir/ops/autodiff.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "ir/core/value_map.h"
+#include "ir/ops/lowering.h"
+#include "ir/ops/rules.h"
+
+enum {
+    DTYPES_CONTINUOUS = DTYPES_ANY_FLOAT | DTYPES_COMPLEX
+};
+
+typedef struct Adjoint {
+    Value *sum;     /* Of the gradients from the readers walked so far. */
+    bool is_varied; /* The value depends on one of `wrt`. */
+    bool is_listed; /* Kept on a node's first result: the node is in the walk. */
+} Adjoint;
+
+typedef struct Walk {
+    Builder *b;
+    const Map *cut;
+    Map adjoints;
+    Nodes nodes;
+} Walk;
+
+Value *ir_distinct(Builder *b, Value *value)
+{
+    Value *copy = ir_unary(b, PRIM_IDENTITY, value);
+    copy->known = NULL;
+    return copy;
+}
+
+Value *ir_next_version(Builder *b, Value *value, Value *first_version)
+{
+    Value *version = ir_op(b, "next_version", VALUES(value, first_version), NULL);
+    version->first_version = first_version;
+    return version;
+}
+
+Value *ir_zeros_unless(Builder *b, Value *gradient, const Value *value)
+{
+    return gradient ? gradient : ir_zeros_like(b, value);
+}
+
+void give_gradients(Builder *b, Values gradients, Values wrt, Values *results)
+{
+    for (int i = 0; i < wrt.count; i++)
+        give(b, results, ir_zeros_unless(b, gradients.items[i], wrt.items[i]));
+}
+
+bool gradient_passes(const Node *node, int place, const Map *cut)
+{
+    const Value *input = node->in.items[place];
+    if (!input || input->kind == VALUE_CONSTANT || !dtype_in(dtype_of(input), DTYPES_CONTINUOUS))
+        return false;
+    if ((node->op->flags & OP_STOPS_GRADIENT) || node->out.count == 0)
+        return false;
+    const Value *first_version = node_result(node)->first_version;
+    if (!first_version)
+        return true;
+    bool is_cut = cut && value_map_get(cut, first_version);
+    return place == (is_cut ? 1 : 0);
+}
+
+static Adjoint *adjoint_of(Walk *walk, const Value *value)
+{
+    Adjoint *adjoint = value_map_get(&walk->adjoints, value);
+    if (!adjoint) {
+        adjoint = NEW(walk->b->arena, Adjoint);
+        value_map_put(walk->b->arena, &walk->adjoints, value, adjoint);
+    }
+    return adjoint;
+}
+
+/* A value older than all of `wrt` cannot depend on them. */
+static void list_producer(Walk *walk, const Value *value, int oldest_id)
+{
+    if (!value->producer || value->id < oldest_id)
+        return;
+    Adjoint *mark = adjoint_of(walk, node_result(value->producer));
+    if (!mark->is_listed)
+        PUSH(walk->b->arena, &walk->nodes, value->producer);
+    mark->is_listed = true;
+}
+
+static int compare_ages(const void *first, const void *second)
+{
+    return node_result(*(Node *const *)first)->id - node_result(*(Node *const *)second)->id;
+}
+
+/* Lists the nodes that the outputs come from, in the order in which they were built. */
+static void list_nodes(Walk *walk, const Pullback *pullback)
+{
+    int oldest_id = INT_MAX;
+    FOR_EACH (value, pullback->wrt)
+        oldest_id = value->id < oldest_id ? value->id : oldest_id;
+    FOR_EACH (output, pullback->outputs)
+        list_producer(walk, output, oldest_id);
+    FOR_EACH (node, walk->nodes) {
+        for (int i = 0; i < node->in.count; i++) {
+            if (gradient_passes(node, i, walk->cut))
+                list_producer(walk, node->in.items[i], oldest_id);
+        }
+    }
+    if (walk->nodes.count)
+        qsort((void *)walk->nodes.items, (size_t)walk->nodes.count, sizeof(Node *), compare_ages);
+    deadline_enforce(walk->b->module->deadline);
+}
+
+static bool wants_gradient(Walk *walk, const Node *node, int place)
+{
+    return gradient_passes(node, place, walk->cut) &&
+           adjoint_of(walk, node->in.items[place])->is_varied;
+}
+
+/* Keeps the listed nodes that read something varied. */
+static void keep_varied_nodes(Walk *walk, Values wrt)
+{
+    FOR_EACH (value, wrt)
+        adjoint_of(walk, value)->is_varied = true;
+    int kept = 0;
+    FOR_EACH (node, walk->nodes) {
+        bool is_varied = false;
+        for (int i = 0; i < node->in.count && !is_varied; i++)
+            is_varied = wants_gradient(walk, node, i);
+        if (!is_varied)
+            continue;
+        FOR_EACH (result, node->out)
+            adjoint_of(walk, result)->is_varied = true;
+        walk->nodes.items[kept++] = node;
+    }
+    walk->nodes.count = kept;
+}
+
+static void accumulate(Walk *walk, const Value *value, Value *gradient)
+{
+    assert(type_equal(&gradient->type, &value->type) && "a gradient has its value's type");
+    Adjoint *adjoint = adjoint_of(walk, value);
+    adjoint->sum = adjoint->sum ? ir_add(walk->b, adjoint->sum, gradient) : gradient;
+}
+
+/* The gradient of a slice or a take is zero but for a part. Where the whole has a sum already,
+ * this adds to that part alone, so that reading a tensor piece by piece stays linear. */
+static bool accumulate_part(Walk *walk, const Node *node, Value *dy)
+{
+    Builder *b = walk->b;
+    Primitive primitive = node->op->primitive;
+    if (primitive != PRIM_SLICE && (primitive != PRIM_TAKE || dtype_size(dtype_of(dy)) < 4))
+        return false;
+    const Value *read = operand(node, 0);
+    const Value *whole = value_primitive(read) == PRIM_RESHAPE ? operand(read->producer, 0) : read;
+    Adjoint *adjoint = adjoint_of(walk, whole);
+    if (!adjoint->sum)
+        return false;
+
+    Value *sum = ir_reshape(b, adjoint->sum, *shape_of(read));
+    if (primitive == PRIM_TAKE) {
+        sum = ir_scatter(b, sum, operand(node, 1), dy, SCATTER_SUM);
+    } else {
+        const int64_t *start = node_attr(node, "start")->integers;
+        const int64_t *step = node_attr(node, "step")->integers;
+        Value *part = ir_add(b, ir_slice(b, sum, start, step, *shape_of(dy)), dy);
+        sum = ir_update_slice(b, sum, part, start, step);
+    }
+    adjoint->sum = ir_reshape(b, sum, *shape_of(whole));
+    return true;
+}
+
+static _Noreturn void refuse_gradient(const Node *node, const char *reason)
+{
+    const Node *culprit = node->origin ? node->origin : node;
+    const Value *result = node_result(culprit->out.count ? culprit : node);
+    bail(STATUS_UNSUPPORTED, "%s, which makes %s, has no gradient%s: detach its result",
+         culprit->op->name, value_label(result), reason);
+}
+
+static void apply_rule(Walk *walk, const Node *node, Gradient *g)
+{
+    if (node->op->primitive == PRIM_LOOP)
+        pull_back_loop(walk->b, node, g, walk->cut);
+    else if (node->op->primitive == PRIM_BRANCH)
+        pull_back_branch(walk->b, node, g, walk->cut);
+    else if (node->op->gradient)
+        node->op->gradient(walk->b, node, g);
+    else
+        refuse_gradient(node, "");
+}
+
+static void pull_back_node(Walk *walk, const Node *node)
+{
+    Builder *b = walk->b;
+    Value **dy = NEW_ARRAY(b->arena, Value *, node->out.count + node->in.count);
+    bool has_gradient = false;
+    for (int i = 0; i < node->out.count; i++) {
+        dy[i] = adjoint_of(walk, node->out.items[i])->sum;
+        has_gradient |= dy[i] != NULL;
+    }
+    b->origin = node->origin;
+    if (!has_gradient || accumulate_part(walk, node, dy[0]))
+        return;
+
+    bool *wanted = NEW_ARRAY(b->arena, bool, node->in.count);
+    for (int i = 0; i < node->in.count; i++) {
+        wanted[i] = wants_gradient(walk, node, i);
+        if (wanted[i] && dtype_in(dtype_of(operand(node, i)), DTYPES_COMPLEX))
+            refuse_gradient(node, " for complex numbers");
+    }
+    Gradient g = {dy, wanted, dy + node->out.count};
+    apply_rule(walk, node, &g);
+    for (int i = 0; i < node->in.count; i++) {
+        if (!wanted[i] || !g.dx[i])
+            continue;
+        const Value *input = operand(node, i);
+        bool broadcasts = node->op->flags & OP_BROADCASTS;
+        accumulate(walk, input, broadcasts ? ir_sum_to(b, g.dx[i], *shape_of(input)) : g.dx[i]);
+    }
+}
+
+Values ir_pull_back(Builder *b, const Pullback *pullback)
+{
+    Builder backward = *b;
+    backward.is_backward = true;
+    Walk walk = {.b = &backward, .cut = pullback->cut};
+    list_nodes(&walk, pullback);
+    keep_varied_nodes(&walk, pullback->wrt);
+    for (int i = 0; i < pullback->outputs.count; i++) {
+        if (pullback->cotangents.items[i])
+            accumulate(&walk, pullback->outputs.items[i], pullback->cotangents.items[i]);
+    }
+    for (int i = walk.nodes.count - 1; i >= 0; i--)
+        pull_back_node(&walk, walk.nodes.items[i]);
+
+    Values gradients = {0};
+    FOR_EACH (value, pullback->wrt)
+        give(b, &gradients, adjoint_of(&walk, value)->sum);
+    return gradients;
+}
+
+void require_loss(const Value *loss)
+{
+    if (count_of(loss) != 1)
+        refuse_shape(loss, "a loss must be a scalar, so take its sum or mean");
+}
+
+Value *first_version_of(Value *value)
+{
+    return value->first_version ? value->first_version : value;
+}
+
+/* A write to a weight starts it afresh. A write to any other name is part of the forward pass,
+ * which the gradients of the other names must flow through. */
+static bool is_weight(const Value *first_version)
+{
+    return first_version->kind == VALUE_VARIABLE || is_by_ref(first_version);
+}
+
+static bool needs_own_walk(const Value *value)
+{
+    return value->first_version && !is_weight(value->first_version);
+}
+
+Values ir_loss_gradients(Builder *b, Value *loss, double scale, Values wrt)
+{
+    Map cut = {0};
+    Pullback pullback = {VALUES(loss), VALUES(ir_full(b, &loss->type, scale)), .cut = &cut};
+    FOR_EACH (value, wrt) {
+        Value *first_version = first_version_of(value);
+        if (is_weight(first_version))
+            value_set_add(b->arena, &cut, first_version);
+        PUSH(b->arena, &pullback.wrt, first_version);
+    }
+    Values gradients = ir_pull_back(b, &pullback);
+
+    for (int i = 0; i < wrt.count; i++) {
+        if (!needs_own_walk(wrt.items[i]))
+            continue;
+        Value *first_version = wrt.items[i]->first_version;
+        value_set_add(b->arena, &cut, first_version);
+        pullback.wrt = (Values){&first_version, 1};
+        gradients.items[i] = ir_pull_back(b, &pullback).items[0];
+        map_remove(&cut, &first_version->id, sizeof first_version->id);
+    }
+    return gradients;
+}

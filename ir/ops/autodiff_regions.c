@@ -1,0 +1,205 @@
+/* Gradients of loops and branches. Each replays its region beside that region's own gradient, so
+ * all that a loop must store is the values that it carries. Nothing is unrolled. */
+#include "ir/core/value_map.h"
+#include "ir/ops/autodiff.h"
+#include "ir/ops/regions.h"
+#include "ir/ops/rules.h"
+
+static bool any_in(const Map *set, Values values)
+{
+    FOR_EACH (value, values) {
+        if (value_map_get(set, value))
+            return true;
+    }
+    return false;
+}
+
+/* Adds to `set` what the body's nodes compute from it, or with `is_reverse` compute it from. */
+static void spread_through_body(Arena *arena, const Region *body, const Map *cut, bool is_reverse,
+                                Map *set)
+{
+    for (int at = 0; at < body->nodes.count; at++) {
+        const Node *node = body->nodes.items[is_reverse ? body->nodes.count - 1 - at : at];
+        if (is_reverse && !any_in(set, node->out))
+            continue;
+        bool reads_set = false;
+        for (int i = 0; i < node->in.count; i++) {
+            if (!gradient_passes(node, i, cut))
+                continue;
+            if (is_reverse)
+                value_set_add(arena, set, operand(node, i));
+            else
+                reads_set |= value_map_get(set, operand(node, i)) != NULL;
+        }
+        for (int i = 0; reads_set && i < node->out.count; i++)
+            value_set_add(arena, set, node->out.items[i]);
+    }
+}
+
+/* The same through any number of iterations. */
+static void spread_through_loop(Builder *b, const Region *body, const Map *cut, bool is_reverse,
+                                Map *set)
+{
+    bool has_grown = true;
+    while (has_grown) {
+        deadline_enforce(b->module->deadline);
+        spread_through_body(b->arena, body, cut, is_reverse, set);
+        has_grown = false;
+        for (int i = 0; i < body->outputs.count; i++) {
+            Value *ends[] = {body->outputs.items[i], body->inputs.items[1 + i]};
+            if (value_map_get(set, ends[is_reverse]))
+                has_grown |= value_set_add(b->arena, set, ends[!is_reverse]);
+        }
+    }
+}
+
+/* The places of the operands whose gradients the backward loop carries: those that depend on what
+ * is wanted, and that a given gradient reaches. Carrying zeros for the rest would be wrong as well
+ * as slow, where they met an infinite slope. */
+static Ints places_with_gradients(Builder *b, const Node *node, const Gradient *g, const Map *cut)
+{
+    const Region *body = node->regions[0];
+    Map varied = {0};
+    Map reached = {0};
+    for (int i = 0; i < node->in.count; i++) {
+        if (g->wanted[i])
+            value_set_add(b->arena, &varied, body->inputs.items[1 + i]);
+        if (i < node->out.count && g->dy[i])
+            value_set_add(b->arena, &reached, body->outputs.items[i]);
+    }
+    spread_through_loop(b, body, cut, false, &varied);
+    spread_through_loop(b, body, cut, true, &reached);
+
+    Ints places = {0};
+    for (int i = 0; i < node->in.count; i++) {
+        const Value *parameter = body->inputs.items[1 + i];
+        bool is_given = i < node->out.count && g->dy[i];
+        bool is_reached = is_given || value_map_get(&reached, parameter);
+        if (is_reached && value_map_get(&varied, parameter))
+            PUSH(b->arena, &places, i);
+    }
+    return places;
+}
+
+static Values body_arguments(Builder *b, const Node *node, Value *iteration, Values carried)
+{
+    Values arguments = {0};
+    PUSH(b->arena, &arguments, iteration);
+    values_append(b->arena, &arguments, carried);
+    values_append(b->arena, &arguments,
+                  values_part(node->in, carried.count, node->in.count - carried.count));
+    return arguments;
+}
+
+/* Runs the loop again, and returns for each carried value a [1, count, elements] stack of what it
+ * was at the start of each iteration. Stacks that the gradient never reads are dead code. */
+static Values record_carried(Builder *b, const Node *node, int64_t count)
+{
+    int width = node->out.count;
+    Values initial = {0};
+    values_append(b->arena, &initial, values_part(node->in, 0, width));
+    FOR_EACH (result, node->out)
+        give(b, &initial,
+             ir_full(b, &(Type){dtype_of(result), SHAPE(1, count, count_of(result))}, 0));
+
+    Loop loop = ir_loop_begin(b, initial);
+    Value *place = ir_reshape(b, loop.iteration, SHAPE(1, 1, 1));
+    Values carried = values_part(loop.carried, 0, width);
+    Values next =
+        ir_replay_region(b, node->regions[0], body_arguments(b, node, loop.iteration, carried));
+    for (int i = 0; i < width; i++) {
+        Value *row = ir_reshape(b, carried.items[i], SHAPE(1, 1, count_of(carried.items[i])));
+        give(b, &next, ir_scatter(b, loop.carried.items[width + i], place, row, SCATTER_SET));
+    }
+    return values_part(ir_loop_end(b, &loop, next, count), width, width);
+}
+
+static Values recall_arguments(Builder *b, const Node *node, Values stacks, Value *iteration)
+{
+    Value *place = ir_reshape(b, iteration, SHAPE(1, 1, 1));
+    Values carried = {0};
+    for (int i = 0; i < stacks.count; i++) {
+        Value *row = ir_take(b, stacks.items[i], place);
+        give(b, &carried, ir_reshape(b, row, *shape_of(operand(node, i))));
+    }
+    return body_arguments(b, node, iteration, carried);
+}
+
+/* Makes the arguments at `places` distinct, and returns them. */
+static Values single_out(Builder *b, Value **arguments, Ints places)
+{
+    Values wrt = {0};
+    FOR_EACH (place, places) {
+        arguments[place] = ir_distinct(b, arguments[place]);
+        give(b, &wrt, arguments[place]);
+    }
+    return wrt;
+}
+
+static Values pull_back_with_zeros(Builder *b, const Pullback *pullback)
+{
+    Values gradients = {0};
+    give_gradients(b, ir_pull_back(b, pullback), pullback->wrt, &gradients);
+    return gradients;
+}
+
+/* A captured value is as if carried unchanged, which makes its gradient a running sum. */
+void pull_back_loop(Builder *b, const Node *node, Gradient *g, const Map *cut)
+{
+    int width = node->out.count;
+    int64_t count = attr_int(node, "repeat_count");
+    if (count == 0) {
+        for (int i = 0; i < width; i++)
+            g->dx[i] = g->dy[i];
+        return;
+    }
+    Ints places = places_with_gradients(b, node, g, cut);
+    if (places.count == 0)
+        return;
+    Values stacks = record_carried(b, node, count);
+    Values last = {0};
+    FOR_EACH (place, places)
+        give(b, &last,
+             ir_zeros_unless(b, place < width ? g->dy[place] : NULL, operand(node, place)));
+
+    Loop loop = ir_loop_begin(b, last);
+    Value *iteration = ir_sub(b, ir_scalar_int(b, DTYPE_INT64, count - 1), loop.iteration);
+    Values arguments = recall_arguments(b, node, stacks, iteration);
+    Pullback pullback = {.cotangents = loop.carried, .cut = cut};
+    pullback.wrt = single_out(b, arguments.items + 1, places);
+    Values next = ir_replay_region(b, node->regions[0], arguments);
+    FOR_EACH (place, places)
+        give(b, &pullback.outputs, place < width ? next.items[place] : arguments.items[1 + place]);
+
+    Values gradients = ir_loop_end(b, &loop, pull_back_with_zeros(b, &pullback), count);
+    for (int i = 0; i < places.count; i++)
+        g->dx[places.items[i]] = gradients.items[i];
+}
+
+static Values pull_back_arm(Builder *b, const Node *node, int arm, Ints places, Pullback pullback)
+{
+    Values operands = {0};
+    values_append(b->arena, &operands, node->in);
+    pullback.wrt = single_out(b, operands.items, places);
+    pullback.outputs =
+        ir_replay_region(b, node->regions[arm], values_part(operands, 1, operands.count - 1));
+    return pull_back_with_zeros(b, &pullback);
+}
+
+void pull_back_branch(Builder *b, const Node *node, Gradient *g, const Map *cut)
+{
+    Ints places = {0};
+    for (int i = 0; i < node->in.count; i++) {
+        if (g->wanted[i])
+            PUSH(b->arena, &places, i);
+    }
+    Pullback pullback = {.cut = cut};
+    for (int i = 0; i < node->out.count; i++)
+        give(b, &pullback.cotangents, g->dy[i]);
+
+    Branch branch = ir_branch_begin(b, operand(node, 0));
+    ir_branch_else(b, &branch, pull_back_arm(b, node, 0, places, pullback));
+    Values gradients = ir_branch_end(b, &branch, pull_back_arm(b, node, 1, places, pullback));
+    for (int i = 0; i < places.count; i++)
+        g->dx[places.items[i]] = gradients.items[i];
+}

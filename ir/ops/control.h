@@ -1,0 +1,25 @@
+/* The checks that calls, blocks and assignments share. Each bails unless it holds. */
+#ifndef GRAPHKILN_IR_OPS_CONTROL_H
+#define GRAPHKILN_IR_OPS_CONTROL_H
+
+#include "ir/core/op.h"
+
+#define ANY_TENSORS_SLOT(name)                                           \
+    {                                                                    \
+        name, DTYPES_ALL, SLOT_VARIADIC | SLOT_OPTIONAL | SLOT_OWN_DTYPE \
+    }
+
+/* `owner` says where the model is, for the message. */
+void require_same_type(const Value *value, const Value *model, const char *owner);
+void require_same_types(Values values, Values models, const char *owner);
+
+/* One element. */
+void require_condition(const Value *condition);
+
+/* The attribute is not negative. */
+void require_count(const Node *node, const char *name);
+
+/* A result like each of `models`. */
+void add_results_like(Builder *b, Node *node, Values models);
+
+#endif

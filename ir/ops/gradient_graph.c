@@ -1,0 +1,86 @@
+#include "ir/ops/gradient_graph.h"
+
+#include "ir/core/value_map.h"
+#include "ir/ops/registry.h"
+#include "ir/ops/rules.h"
+
+typedef VEC(int64_t) Places;
+
+/* Where each of `chosen` first stands in `all`, which are the graph's inputs or outputs. */
+static Places find_places(const Graph *graph, Values *chosen, Values all, const char *role)
+{
+    Arena *arena = &graph->ir->arena;
+    bool is_default = !chosen->items;
+    Map slots = {0};
+    for (int i = 0; i < all.count; i++) {
+        if (value_map_get(&slots, all.items[i]))
+            continue;
+        value_map_put(arena, &slots, all.items[i], (void *)&all.items[i]);
+        if (is_default && dtype_in(dtype_of(all.items[i]), DTYPES_FLOAT))
+            PUSH(arena, chosen, all.items[i]);
+    }
+    if (chosen->count == 0)
+        bail(STATUS_INVALID, "autodiff needs the gradient of at least one float %s of %s", role,
+             graph->name);
+
+    Places places = {0};
+    FOR_EACH (tensor, *chosen) {
+        Value **slot = value_map_get(&slots, tensor);
+        if (!slot)
+            bail(STATUS_INVALID, "%s is not an %s of %s", value_label(tensor), role, graph->name);
+        PUSH(arena, &places, slot - all.items);
+    }
+    return places;
+}
+
+static const char *unused_graph_name(const Graph *forward)
+{
+    Ir *ir = forward->ir;
+    const char *name = arena_format(&ir->arena, "%s_bwd", forward->name);
+    for (int number = 1; ir_find_graph(ir, name); number++)
+        name = arena_format(&ir->arena, "%s_bwd%d", forward->name, number);
+    return name;
+}
+
+static const char *gradient_name(Graph *graph, const Value *tensor)
+{
+    return graph_unique_name(graph, arena_format(&graph->ir->arena, "%s_grad", tensor->name));
+}
+
+static Values declare_inputs(Graph *graph, const Graph *forward, Values provided)
+{
+    Arena *arena = &graph->ir->arena;
+    Values inputs = {0};
+    FOR_EACH (output, provided)
+        PUSH(arena, &inputs,
+             graph_declare(graph, VALUE_INPUT, gradient_name(graph, output), &output->type, NULL));
+    FOR_EACH (input, forward->inputs) {
+        const char *name = graph_unique_name(graph, input->name);
+        PUSH(arena, &inputs, graph_declare(graph, VALUE_INPUT, name, &input->type, NULL));
+    }
+    return inputs;
+}
+
+Graph *graph_autodiff(Graph *forward, const char *name, Values *provided, Values *required)
+{
+    Ir *ir = forward->ir;
+    if (forward == ir->main)
+        bail(STATUS_UNSUPPORTED, "nothing can call the main graph, so it has no gradient graph: "
+                                 "add a grad op to it");
+    Places outputs = find_places(forward, provided, forward->outputs, "output");
+    Places inputs = find_places(forward, required, forward->inputs, "input");
+
+    Graph *graph = ir_add_graph(ir, name ? name : unused_graph_name(forward));
+    Builder b = ir_builder(ir);
+    Node *node = node_new(&b, op_named("vjp"), declare_inputs(graph, forward, *provided),
+                          ATTRS({"graph", {ATTR_GRAPH, .graph = forward}},
+                                WITH_INTS("grads_provided", outputs.items, outputs.count),
+                                WITH_INTS("grads_required", inputs.items, inputs.count)));
+    const char **names = NEW_ARRAY(b.arena, const char *, required->count);
+    for (int i = 0; i < required->count; i++)
+        names[i] = gradient_name(graph, required->items[i]);
+    graph_add_op(graph, node, (Naming){.outputs = names, .output_count = required->count});
+    FOR_EACH (gradient, node->out)
+        graph_add_output(graph, gradient);
+    return graph;
+}

@@ -1,0 +1,34 @@
+/* Lowering: from a Graph, whose names can be written again, to SSA values. It lives among the ops
+ * because an op that takes a graph decomposes by lowering it. Every function here may bail. */
+#ifndef GRAPHKILN_IR_OPS_LOWERING_H
+#define GRAPHKILN_IR_OPS_LOWERING_H
+
+#include "ir/core/ir.h"
+
+/* What a plan watches its inputs and each source op's results for. */
+typedef enum Watch {
+    WATCH_NOTHING,
+    WATCH_NAN,
+    WATCH_NON_FINITE,
+} Watch;
+
+/* Fills an empty module from the main graph. `outputs` are tensors of that graph. */
+void lower_main_graph(Module *module, const Ir *ir, Values outputs, Watch watch);
+
+typedef struct Call {
+    const Graph *graph;
+    Values arguments;
+    Value *iteration; /* In the body of a loop, so that each pass draws other random numbers. */
+    bool is_replay;   /* It stands for a call made elsewhere, whose random keys it cannot know. */
+} Call;
+
+/* Inlines a graph. Returns its outputs, then the last value of each of its by-ref inputs. */
+Values ir_call(Builder *b, Call call);
+
+/* A trial decomposition must not inline or differentiate, which could take any amount of time. In
+ * one, this gives unknown values for what `node` returns and writes, and returns true. */
+bool give_unknown_in_trial(Builder *b, const Node *node, Values *results);
+
+bool is_by_ref(const Value *input);
+
+#endif

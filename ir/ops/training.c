@@ -1,0 +1,64 @@
+/* Taking gradients, stopping them, and marking what to keep for them. */
+#include "ir/ops/autodiff.h"
+#include "ir/ops/control.h"
+#include "ir/ops/families.h"
+#include "ir/ops/lowering.h"
+#include "ir/ops/regions.h"
+#include "ir/ops/rules.h"
+
+static Values wrt_of(const Node *node)
+{
+    return values_part(node->in, 1, node->operand_count - 1);
+}
+
+static void grad_infer(Builder *b, Node *node)
+{
+    require_loss(operand(node, 0));
+    add_results_like(b, node, wrt_of(node));
+}
+
+static void grad_decompose(Builder *b, const Node *node, Values *results)
+{
+    if (give_unknown_in_trial(b, node, results))
+        return;
+    give_gradients(b, ir_loss_gradients(b, operand(node, 0), 1, wrt_of(node)), wrt_of(node),
+                   results);
+}
+
+static void give_first_operand(Builder *b, const Node *node, Values *results)
+{
+    give(b, results, operand(node, 0));
+}
+
+const OpDef training_ops[] = {
+    {.name = "grad",
+     .doc =
+         "The gradient of a scalar loss for each of wrt, or zeros where it does not depend on one.",
+     .slots = SLOTS({"loss", DTYPES_FLOAT}, {"wrt", DTYPES_FLOAT, SLOT_VARIADIC | SLOT_OWN_DTYPE}),
+     .flags = OP_DIFFERENTIATES,
+     .infer = grad_infer,
+     .decompose = grad_decompose},
+    {.name = "detach",
+     .doc = "Returns t, and passes no gradient back to it.",
+     .example = "T[2,3] -> T[2,3]",
+     .slots = ONE_SLOT(DTYPES_ALL),
+     .flags = OP_STOPS_GRADIENT | OP_HAS_TWIN,
+     .infer = infer_like_operand,
+     .decompose = give_first_operand},
+    {.name = "recomputation_checkpoint",
+     .doc = "Returns t. What lies between checkpoints is computed again for the backward pass, not "
+            "kept.",
+     .example = "T[2,3] -> T[2,3]",
+     .slots = ONE_SLOT(DTYPES_ALL),
+     .primitive = PRIM_IDENTITY,
+     .infer = infer_like_operand,
+     .gradient = gradient_unchanged},
+    {.name = "next_version",
+     .doc = "Returns the value that is written to a differentiated name.",
+     .slots = SLOTS({"value", DTYPES_ALL}, {"first_version", DTYPES_ALL}),
+     .flags = OP_INTERNAL,
+     .infer = infer_like_operand,
+     .decompose = give_first_operand,
+     .gradient = gradient_unchanged},
+    {0},
+};

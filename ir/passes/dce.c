@@ -1,0 +1,144 @@
+/* Dead code: drops whatever no output and no effect needs, down to a single value that a loop
+ * carries or a branch returns. Liveness spreads from those roots by a work list. */
+#include "ir/passes/passes.h"
+
+typedef struct Liveness {
+    Node *owner; /* Of a region's input: the node that holds the region. */
+    int place; /* Of a region's input, among that node's inputs. Of a result, among its results. */
+    bool is_live;
+} Liveness;
+
+typedef struct Dce {
+    Arena *arena;
+    Liveness *values; /* By id. */
+    Values pending;
+} Dce;
+
+static bool is_live(const Dce *dce, const Value *value)
+{
+    return dce->values[value->id].is_live;
+}
+
+static void need(Dce *dce, Value *value)
+{
+    if (!value || is_live(dce, value))
+        return;
+    dce->values[value->id].is_live = true;
+    PUSH(dce->arena, &dce->pending, value);
+}
+
+/* A node with regions needs only its condition to run: its other inputs go one by one. */
+static void need_to_run(Dce *dce, const Node *node)
+{
+    if (node->op->primitive == PRIM_BRANCH)
+        need(dce, node->in.items[0]);
+    for (int i = 0; !node->regions[0] && i < node->in.count; i++)
+        need(dce, node->in.items[i]);
+}
+
+/* Notes where values stand, and needs what effects need. Returns whether the region has any. */
+static bool survey(Dce *dce, const Region *region, Node *owner)
+{
+    /* A loop's region starts with the iteration, and a branch's leaves out the condition. */
+    int shift = owner && owner->op->primitive == PRIM_LOOP ? -1 : 1;
+    for (int i = 0; owner && i < region->inputs.count; i++) {
+        dce->values[region->inputs.items[i]->id].owner = owner;
+        dce->values[region->inputs.items[i]->id].place = i + shift;
+    }
+    bool has_effect = false;
+    FOR_EACH (node, region->nodes) {
+        for (int i = 0; i < node->out.count; i++)
+            dce->values[node->out.items[i]->id].place = i;
+        bool is_effect = node->op->flags & OP_EFFECT;
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            is_effect |= survey(dce, node->regions[i], node);
+        if (is_effect)
+            need_to_run(dce, node);
+        has_effect |= is_effect;
+    }
+    return has_effect;
+}
+
+static void need_sources(Dce *dce, const Value *value)
+{
+    Node *owner = dce->values[value->id].owner;
+    int place = dce->values[value->id].place;
+    if (owner && place >= 0) {
+        need(dce, owner->in.items[place]);
+        if (owner->op->primitive == PRIM_LOOP && place < owner->out.count)
+            need(dce, owner->out.items[place]);
+    }
+    const Node *node = value->producer;
+    if (!node)
+        return;
+    need_to_run(dce, node);
+    for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+        need(dce, node->regions[i]->outputs.items[place]);
+    if (node->op->primitive == PRIM_LOOP)
+        need(dce, node->regions[0]->inputs.items[1 + place]);
+}
+
+/* Keeps the items from `first` on whose flags are set. */
+static void keep_flagged(Values *values, int first, const bool *flags)
+{
+    int kept = first;
+    for (int i = first; i < values->count; i++) {
+        if (flags[i - first])
+            values->items[kept++] = values->items[i];
+    }
+    values->count = kept;
+}
+
+static void drop_dead_places(const Dce *dce, Node *node)
+{
+    int iteration = node->op->primitive == PRIM_LOOP;
+    int condition = node->op->primitive == PRIM_BRANCH;
+    bool *inputs = NEW_ARRAY(dce->arena, bool, node->in.count + node->out.count);
+    bool *results = inputs + node->in.count;
+    for (int i = 0; i < node->out.count; i++)
+        results[i] = is_live(dce, node->out.items[i]);
+    for (int r = 0; r < COUNT_OF(node->regions) && node->regions[r]; r++) {
+        for (int i = iteration; i < node->regions[r]->inputs.count; i++)
+            inputs[i - iteration] |= is_live(dce, node->regions[r]->inputs.items[i]);
+    }
+    for (int r = 0; r < COUNT_OF(node->regions) && node->regions[r]; r++) {
+        keep_flagged(&node->regions[r]->inputs, iteration, inputs);
+        keep_flagged(&node->regions[r]->outputs, 0, results);
+    }
+    keep_flagged(&node->in, condition, inputs);
+    keep_flagged(&node->out, 0, results);
+    node->operand_count = node->in.count;
+}
+
+/* Returns whether the region has an effect. */
+static bool sweep(const Dce *dce, Region *region)
+{
+    bool has_effect = false;
+    int kept = 0;
+    FOR_EACH (node, region->nodes) {
+        bool is_effect = node->op->flags & OP_EFFECT;
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            is_effect |= sweep(dce, node->regions[i]);
+        if (node->regions[0])
+            drop_dead_places(dce, node);
+        bool is_needed = is_effect;
+        FOR_EACH (result, node->out)
+            is_needed |= is_live(dce, result);
+        if (is_needed)
+            region->nodes.items[kept++] = node;
+        has_effect |= is_effect;
+    }
+    region->nodes.count = kept;
+    return has_effect;
+}
+
+void pass_dce(Module *module)
+{
+    Dce dce = {module->arena, NEW_ARRAY(module->arena, Liveness, module->value_count)};
+    survey(&dce, &module->main, NULL);
+    FOR_EACH (output, module->main.outputs)
+        need(&dce, output);
+    while (dce.pending.count > 0)
+        need_sources(&dce, dce.pending.items[--dce.pending.count]);
+    sweep(&dce, &module->main);
+}

@@ -1,0 +1,157 @@
+#include "ir/passes/pipeline.h"
+
+#include "ir/passes/passes.h"
+#include "ir/plan/verify.h"
+
+enum {
+    ALWAYS = OPTIONAL_PASS_COUNT
+};
+
+/* A pass changes the module, or else the plan. */
+typedef struct Pass {
+    const char *name;
+    int option; /* The OptionalPass that can turn it off, or ALWAYS. */
+    void (*on_module)(Module *module);
+    void (*on_plan)(Module *module, Plan *plan);
+} Pass;
+
+/* From a lowered module to an optimized one of primitives. */
+static const Pass optimizer[] = {
+    {"decompose", ALWAYS, pass_decompose},
+    {"fold", PASS_FOLD, pass_fold},
+    {"simplify", PASS_SIMPLIFY, pass_simplify},
+    {"cse", PASS_CSE, pass_cse},
+    {"dce", PASS_DCE, pass_dce},
+    {0},
+};
+
+/* From there to a plan. */
+static const Pass planner[] = {
+    {"recompute", PASS_RECOMPUTE, pass_recompute},
+    {"layout", PASS_LAYOUT, pass_layout},
+    {"codegen", ALWAYS, .on_plan = pass_codegen},
+    {"schedule", ALWAYS, .on_plan = pass_schedule},
+    {"assign_memory", ALWAYS, .on_plan = pass_assign_memory},
+    {0},
+};
+
+_Static_assert(COUNT_OF(optimizer) + COUNT_OF(planner) <= MAX_PASSES, "raise MAX_PASSES");
+
+typedef struct Pipeline {
+    Arena *arena;
+    const CompileJob *job;
+    ProgramBuilder build; /* In place of the job's Ir. */
+    void *build_context;
+    bool makes_plan;
+    Compilation *result;
+    const char *pass; /* The one that is running, or has run last. */
+    double started_at;
+} Pipeline;
+
+static void start_pass(Pipeline *p, const char *name)
+{
+    deadline_enforce(p->job->deadline);
+    p->pass = name;
+    p->started_at = clock_seconds();
+}
+
+static void record_time(const Pipeline *p)
+{
+    Compilation *result = p->result;
+    result->passes[result->pass_count++] = (PassTime){p->pass, clock_seconds() - p->started_at};
+}
+
+static void finish_pass(const Pipeline *p)
+{
+    const CompileJob *job = p->job;
+    const Compilation *result = p->result;
+    record_time(p);
+    if (job->after_pass)
+        job->after_pass(job->context, p->pass, result->module, result->plan);
+    if (job->verifies_each_pass && !result->plan)
+        module_verify(result->module, true);
+}
+
+static void run_passes(Pipeline *p, const Pass *passes)
+{
+    Compilation *result = p->result;
+    for (const Pass *pass = passes; pass->name; pass++) {
+        if (pass->option != ALWAYS && !options_enable(&p->job->options, (OptionalPass)pass->option))
+            continue;
+        if (pass->on_plan && !result->plan) {
+            module_verify(result->module, false);
+            result->plan = NEW(p->arena, Plan);
+        }
+        start_pass(p, pass->name);
+        if (pass->on_plan)
+            pass->on_plan(result->module, result->plan);
+        else
+            pass->on_module(result->module);
+        finish_pass(p);
+    }
+}
+
+static void build_module(const Pipeline *p, Module *module)
+{
+    Builder b = builder_for(module, &module->main);
+    region_add_input(&b, &module->main, &(Type){.dtype = DTYPE_INT64});
+    Values outputs = p->build(&b, p->build_context);
+    FOR_EACH (output, outputs) {
+        PUSH(p->arena, &module->main.outputs, output);
+        PUSH(p->arena, &module->output_names, value_label(output));
+    }
+}
+
+static void run_pipeline(void *context)
+{
+    Pipeline *p = context;
+    const CompileJob *job = p->job;
+    Module *module = p->result->module = NEW(p->arena, Module);
+    module->arena = p->arena;
+    module->options = job->options;
+    module->evaluate = evaluate_primitive;
+    module->deadline = job->deadline;
+
+    start_pass(p, "lower");
+    if (p->build) {
+        build_module(p, module);
+    } else {
+        ir_require_complete(job->ir, &job->options);
+        lower_main_graph(module, job->ir, job->outputs, job->watch);
+    }
+    finish_pass(p);
+    run_passes(p, optimizer);
+    if (!p->makes_plan) {
+        module_verify(module, false);
+        return;
+    }
+    run_passes(p, planner);
+    start_pass(p, "verify");
+    if (plan_verify(p->result->plan, attempt_error()) != STATUS_OK)
+        bail_again();
+    record_time(p);
+}
+
+static Status compile(Pipeline *p, Error *error)
+{
+    *p->result = (Compilation){0};
+    Status status = attempt(run_pipeline, p, error);
+    return status == STATUS_INTERNAL ? error_prefix(error, "pass %s", p->pass) : status;
+}
+
+Status compile_to_plan(Arena *arena, const CompileJob *job, Compilation *result, Error *error)
+{
+    return compile(&(Pipeline){arena, job, .makes_plan = true, .result = result}, error);
+}
+
+Status compile_to_module(Arena *arena, const CompileJob *job, Compilation *result, Error *error)
+{
+    return compile(&(Pipeline){arena, job, .result = result}, error);
+}
+
+Status compile_built(Arena *arena, ProgramBuilder build, void *context, Compilation *result,
+                     Error *error)
+{
+    CompileJob job = {.options = DEFAULT_OPTIONS};
+    return compile(&(Pipeline){arena, &job, build, context, true, result}, error);
+}
