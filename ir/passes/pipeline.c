@@ -22,12 +22,12 @@ static const Pass optimizer[] = {
     {"simplify", PASS_SIMPLIFY, pass_simplify},
     {"cse", PASS_CSE, pass_cse},
     {"dce", PASS_DCE, pass_dce},
+    {"recompute", PASS_RECOMPUTE, pass_recompute},
     {0},
 };
 
 /* From there to a plan. */
 static const Pass planner[] = {
-    {"recompute", PASS_RECOMPUTE, pass_recompute},
     {"layout", PASS_LAYOUT, pass_layout},
     {"codegen", ALWAYS, .on_plan = pass_codegen},
     {"schedule", ALWAYS, .on_plan = pass_schedule},

@@ -69,6 +69,10 @@ static Value *simplify_arithmetic(Builder *b, const Node *node)
         return uniform_number(y) == 1 ? x : NULL;
     case PRIM_DIV:
         return simplify_division(b, x, y);
+    case PRIM_POW:
+        if (uniform_number(y) == 2)
+            return ir_square(b, x);
+        return uniform_number(y) == 1 ? x : NULL;
     case PRIM_NEGATE:
         return undone(x, PRIM_NEGATE);
     case PRIM_SELECT:

@@ -170,7 +170,7 @@ static int read_replica_count(Reader *r, const Fields *fields, int place)
     return (int)count;
 }
 
-static Grouping read_grouping(Reader *r, const json_t *object)
+Grouping read_grouping(Reader *r, const json_t *object)
 {
     static const char *const keys[] = {"stride", "group_size", NULL};
     Fields fields = read_fields(r, object, keys);

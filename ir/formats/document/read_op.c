@@ -168,8 +168,17 @@ static Attr read_list_attr(Reader *r, const AttrSpec *spec, const json_t *value)
     return (Attr){spec->kind, count, .integers = items}; /* The lists share that place. */
 }
 
+static Attr read_grouping_attr(Reader *r, const json_t *object)
+{
+    Grouping grouping = read_grouping(r, object);
+    int64_t pair[] = {grouping.stride ? grouping.stride : 1, grouping.size};
+    return (Attr){ATTR_INTS, 2, .integers = arena_copy(&r->ir->arena, pair, sizeof pair)};
+}
+
 static Attr read_attr(Reader *r, const AttrSpec *spec, const json_t *value)
 {
+    if ((spec->flags & ATTR_IS_GROUPING) && json_is_object(value))
+        return read_grouping_attr(r, value);
     AttrKind kind = spec->kind;
     switch (kind) {
     case ATTR_BOOL:

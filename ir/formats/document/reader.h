@@ -77,6 +77,9 @@ void read_op(Reader *r, Graph *graph, const json_t *entry);
 /* {"dtype", "shape", "data" or "blob"}, as a constant with no name. */
 Value *read_literal_tensor(Reader *r, const json_t *object);
 
+/* {"stride", "group_size"}, with 0 for one that is left out. */
+Grouping read_grouping(Reader *r, const json_t *object);
+
 /* Changes the options that `object` gives. */
 void read_options(Reader *r, const json_t *object, Options *options);
 
