@@ -1,0 +1,78 @@
+#include "ir/formats/dot.h"
+
+#include <string.h>
+
+#include "tests/support/source.h"
+#include "tests/support/suite.h"
+
+static const char *draw(Arena *arena, const Ir *ir, int depth)
+{
+    Writer writer = {0};
+    Error error;
+    assert_ok(graph_write_dot(&writer, ir->main, depth, &error), &error);
+    return written_text(arena, &writer);
+}
+
+static int occurrences(const char *text, const char *part)
+{
+    int count = 0;
+    for (const char *at = strstr(text, part); at; at = strstr(at + 1, part))
+        count++;
+    return count;
+}
+
+/* Each layer has two scopes of twenty ops, or no scopes at all. */
+static Ir *layers(Arena *arena, int count, bool has_scopes)
+{
+    Ir *ir = source_read("{'inputs': [{'name': 'x', 'dtype': 'float32', 'shape': []}]}");
+    for (int i = 0; i < 40 * count; i++) {
+        const char *scope = arena_format(arena, "layer%d/part%d", i / 40, i / 20 % 2);
+        source_append(ir->main,
+                      arena_format(arena,
+                                   "{'ops': [{'op': 'relu_', 'inputs': ['x'], 'scope': '%s'}]}",
+                                   has_scopes ? scope : ""));
+    }
+    return ir;
+}
+
+START_TEST(scopes_collapse_to_a_depth)
+{
+    Arena arena = {0};
+    Ir *ir = layers(&arena, 12, true);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 0), "scope:"), 12);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 0), " -> "), 12);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 1), "scope:"), 24);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 2), "relu_"), 480);
+    ck_assert_str_eq(draw(&arena, ir, DOT_READABLE_DEPTH), draw(&arena, ir, 1));
+    ir_free(ir);
+    arena_free(&arena);
+}
+
+START_TEST(a_large_graph_without_scopes_is_drawn_in_runs)
+{
+    Arena arena = {0};
+    Ir *ir = layers(&arena, 12, false);
+    const char *text = draw(&arena, ir, DOT_READABLE_DEPTH);
+    ck_assert_int_le(occurrences(text, "label="), 160);
+    ck_assert_int_eq(occurrences(text, " to 479\""), 1);
+    ir_free(ir);
+    arena_free(&arena);
+}
+
+START_TEST(names_stay_text)
+{
+    Arena arena = {0};
+    Ir *ir =
+        source_read("{'inputs': [{'name': '\\'];\\\\N&lt;<b>', 'dtype': 'bool', 'shape': []}]}");
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 0), "input\\n\\\"];\\\\N&amp;lt;<b>: bool[]\""),
+                     1);
+    ir_free(ir);
+    arena_free(&arena);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, scopes_collapse_to_a_depth);
+    tcase_add_test(tests, a_large_graph_without_scopes_is_drawn_in_runs);
+    tcase_add_test(tests, names_stay_text);
+}
