@@ -31,15 +31,6 @@ static const char *const variable_keys[] = {
     "scope",  "init",  "trainable", "location", "replica_grouping",
     "groups", NULL};
 
-static Type read_type(Reader *r, const Fields *fields)
-{
-    Type type = {read_dtype(r, required_field(r, fields, DTYPE))};
-    if (fields->values[SHAPE_KEY] || !fields->values[DATA])
-        type.shape = read_shape(r, required_field(r, fields, SHAPE_KEY));
-    limit_tensor(&type);
-    return type;
-}
-
 static Digest read_digest(Reader *r, const json_t *value)
 {
     Digest digest;
@@ -90,7 +81,7 @@ static const Data *read_data(Reader *r, const Fields *fields, Type *type)
 Value *read_literal_tensor(Reader *r, const json_t *object)
 {
     Fields fields = read_fields(r, object, literal_keys);
-    Type type = read_type(r, &fields);
+    Type type = read_type(r, &fields, !fields.values[DATA]);
     const Data *data = read_data(r, &fields, &type);
     leave_fields(r, &fields);
 
@@ -238,34 +229,30 @@ static Declaration read_variable(Reader *r, const Fields *fields, Type *type)
     return declaration;
 }
 
-/* Leaves the cursor on the entry, unless the name is at fault. */
-static Value *declare(Reader *r, Graph *graph, ValueKind kind, const Fields *fields,
-                      const Type *type, const Declaration *declaration)
+/* `place` is that of "name", and "scope" follows it. Leaves the cursor on the entry. */
+static const char *read_name(Reader *r, const Graph *graph, const Fields *fields, int place)
 {
-    const char *scope = read_optional_text(r, fields, SCOPE);
-    const char *name = read_text(r, required_field(r, fields, NAME));
+    const char *scope = read_optional_text(r, fields, place + 1);
+    const char *name = read_text(r, required_field(r, fields, place));
     name = scoped_name(&r->scratch, scope, name);
     graph_require_free_name(graph, name);
     leave_fields(r, fields);
-    return graph_declare(graph, kind, name, type, declaration);
+    return name;
 }
 
 static void read_input(Reader *r, Graph *graph, const json_t *entry)
 {
     enum {
-        INPUT_NAME = 2,
-        INPUT_SCOPE,
-        BY_REF
+        BY_REF = 2,
+        INPUT_NAME
     };
-    static const char *const keys[] = {"dtype", "shape", "name", "scope", "by_ref", NULL};
-    Fields given = read_fields(r, entry, keys);
-    bool by_ref = optional_field(r, &given, BY_REF) && read_bool(r, given.values[BY_REF]);
-
-    Fields fields = {constant_keys, {given.values[DTYPE], given.values[SHAPE_KEY]}, given.depth};
-    fields.values[NAME] = given.values[INPUT_NAME];
-    fields.values[SCOPE] = given.values[INPUT_SCOPE];
-    Type type = read_type(r, &fields);
-    declare(r, graph, VALUE_INPUT, &fields, &type, &(Declaration){.by_ref = by_ref});
+    static const char *const keys[] = {"dtype", "shape", "by_ref", "name", "scope", NULL};
+    Fields fields = read_fields(r, entry, keys);
+    Type type = read_type(r, &fields, true);
+    Declaration declaration = {0};
+    if (optional_field(r, &fields, BY_REF))
+        declaration.by_ref = read_bool(r, fields.values[BY_REF]);
+    graph_declare(graph, VALUE_INPUT, read_name(r, graph, &fields, INPUT_NAME), &type, &declaration);
 }
 
 void read_declaration(Reader *r, Graph *graph, ValueKind kind, const json_t *entry)
@@ -275,10 +262,11 @@ void read_declaration(Reader *r, Graph *graph, ValueKind kind, const json_t *ent
         return;
     }
     Fields fields = read_fields(r, entry, kind == VALUE_VARIABLE ? variable_keys : constant_keys);
-    Type type = read_type(r, &fields);
+    Type type = read_type(r, &fields, !fields.values[DATA]);
     Declaration declaration = kind == VALUE_VARIABLE ? read_variable(r, &fields, &type)
                                                      : (Declaration){read_data(r, &fields, &type)};
-    Value *tensor = declare(r, graph, kind, &fields, &type, &declaration);
+    const char *name = read_name(r, graph, &fields, NAME);
+    Value *tensor = graph_declare(graph, kind, name, &type, &declaration);
 
     /* With one replica the check waits for the compile: more may be on their way. */
     int replicas = r->ir->options.replication_factor;

@@ -133,11 +133,7 @@ static Type read_result_type(Reader *r, const json_t *object)
 {
     static const char *const type_keys[] = {"dtype", "shape", NULL};
     Fields fields = read_fields(r, object, type_keys);
-    Type type = {read_dtype(r, required_field(r, &fields, 0))};
-    type.shape = read_shape(r, required_field(r, &fields, 1));
-    leave_fields(r, &fields);
-    limit_tensor(&type);
-    return type;
+    return read_type(r, &fields, true);
 }
 
 static void read_item(Reader *r, AttrKind list_kind, const json_t *value, void *items, int index)

@@ -222,7 +222,7 @@ DType read_dtype(Reader *r, const json_t *value)
     bail_suggesting(nearest.nearest, malformed(r), "unknown dtype \"%s\"", spelling);
 }
 
-Shape read_shape(Reader *r, const json_t *value)
+static Shape read_shape(Reader *r, const json_t *value)
 {
     Shape shape = {0};
     int rank = read_length(r, value);
@@ -233,6 +233,16 @@ Shape read_shape(Reader *r, const json_t *value)
         leave(r);
     }
     return shape;
+}
+
+Type read_type(Reader *r, const Fields *fields, bool needs_shape)
+{
+    Type type = {read_dtype(r, required_field(r, fields, 0))};
+    if (needs_shape || fields->values[1])
+        type.shape = read_shape(r, required_field(r, fields, 1));
+    limit_tensor(&type);
+    leave_fields(r, fields);
+    return type;
 }
 
 int read_choice(Reader *r, const json_t *value, const char *const *choices)

@@ -62,7 +62,9 @@ double read_number(Reader *r, const json_t *value);
 const char *read_text(Reader *r, const json_t *value);
 const char *read_optional_text(Reader *r, const Fields *fields, int place);
 DType read_dtype(Reader *r, const json_t *value);
-Shape read_shape(Reader *r, const json_t *value);
+
+/* From fields that start with "dtype" and "shape". A shape that is left out reads as []. */
+Type read_type(Reader *r, const Fields *fields, bool needs_shape);
 
 /* `expected` says what the dtype holds, for refuse_value(). */
 void read_element(Reader *r, const json_t *value, DType dtype, void *element, const char *expected);

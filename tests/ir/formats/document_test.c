@@ -237,7 +237,8 @@ static Status has_no_blob(void *context, const Digest *digest, size_t size, Erro
 {
     (void)digest;
     *(size_t *)context = size;
-    return fail(error, STATUS_NOT_FOUND, "none");
+    error->status = STATUS_NOT_FOUND;
+    return error->status;
 }
 
 START_TEST(large_data_goes_by_digest)
