@@ -12,7 +12,7 @@ PEERS := $(or $(GRAPHKILN_PEERS),$(or $(TMPDIR),/tmp)/peers)
 PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx onnxruntime onnxscript jax \
 	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn
 
-.PHONY: test run-tests sanitize peers conformance
+.PHONY: test run-tests sanitize peers conformance docs
 
 test: ## Install missing packages, then run the Check suites and the end-to-end tests.
 	@deploy/install-packages build test
@@ -23,6 +23,9 @@ run-tests: $(addprefix run/,$(END_TO_END) $(SUITES))
 
 sanitize: ## The same tests under AddressSanitizer and UndefinedBehaviorSanitizer.
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZERS)'
+
+docs: ## Write docs/ops.md from the op registry.
+	@UPDATE_DOCS=1 $(MAKE) -s run/tests/docs/op_reference_test
 
 peers:
 	@.ci/conda-env "$(PEERS)" $(PEER_PACKAGES)

@@ -8,6 +8,13 @@
 
 const char *const value_kind_names[] = {"result", "input", "variable", "constant", NULL};
 
+const char *const attr_kind_names[] = {
+    [ATTR_BOOL] = "bool",   [ATTR_INT] = "int",       [ATTR_FLOAT] = "float",
+    [ATTR_TEXT] = "string", [ATTR_CHOICE] = "choice", [ATTR_DTYPE] = "dtype",
+    [ATTR_INTS] = "ints",   [ATTR_FLOATS] = "floats", [ATTR_TEXTS] = "strings",
+    [ATTR_TYPES] = "types", [ATTR_TENSOR] = "tensor", [ATTR_GRAPH] = "graph",
+};
+
 static void put_tensor_id(Writer *writer, Arena *scratch, const Value *tensor)
 {
     Arena before = *scratch;
@@ -215,15 +222,9 @@ static void put_slot(Writer *writer, const Slot *slot)
 
 static void put_attr_spec(Writer *writer, const AttrSpec *spec)
 {
-    static const char *const kinds[] = {
-        [ATTR_BOOL] = "bool",   [ATTR_INT] = "int",       [ATTR_FLOAT] = "float",
-        [ATTR_TEXT] = "string", [ATTR_CHOICE] = "choice", [ATTR_DTYPE] = "dtype",
-        [ATTR_INTS] = "ints",   [ATTR_FLOATS] = "floats", [ATTR_TEXTS] = "strings",
-        [ATTR_TYPES] = "types", [ATTR_TENSOR] = "tensor", [ATTR_GRAPH] = "graph",
-    };
     put_open(writer, '{');
     put_string_field(writer, "name", spec->name);
-    put_string_field(writer, "kind", kinds[spec->kind]);
+    put_string_field(writer, "kind", attr_kind_names[spec->kind]);
     put_bool_field(writer, "required", spec->flags & ATTR_REQUIRED);
     put_bool_field(writer, "may_be_tensor", spec->flags & ATTR_MAY_BE_TENSOR);
     put_bool_field(writer, "may_be_single", spec->flags & ATTR_MAY_BE_SINGLE);

@@ -18,6 +18,9 @@ void describe_op(Writer *writer, const Graph *graph, int index);
 /* A tensor's "kind": "result", "input", "variable" or "constant". Ends with NULL. */
 extern const char *const value_kind_names[];
 
+/* An attribute's "kind" in a signature, by AttrKind. */
+extern const char *const attr_kind_names[];
+
 /* {"hits", "misses"} */
 void describe_cache(Writer *writer, const Ir *ir);
 

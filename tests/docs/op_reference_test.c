@@ -6,7 +6,6 @@
 #include "ir/formats/describe.h"
 #include "ir/formats/document/parts.h"
 #include "ir/ops/registry.h"
-#include "tests/support/files.h"
 #include "tests/support/source.h"
 #include "tests/support/suite.h"
 
@@ -21,7 +20,8 @@ static const char introduction[] =
     "\n"
     "An input marked `?` is optional, and one marked `...` repeats. Inputs share one dtype unless\n"
     "marked *own*. *float* is float16, bfloat16, float32 and float64; *float8* is float8_143 and\n"
-    "float8_152. In an example, `T` is any dtype accepted there, `=low..high` bounds the values and\n"
+    "float8_152. In an example, `T` is any dtype accepted there, `=low..high` bounds the values "
+    "and\n"
     "`_` skips an input.\n";
 
 static void write_dtypes(Writer *page, DTypeSet dtypes)
@@ -30,8 +30,12 @@ static void write_dtypes(Writer *page, DTypeSet dtypes)
         DTypeSet members;
         const char *name;
     } classes[] = {
-        {DTYPES_ALL, "any dtype"}, {DTYPES_INT, "integer"},     {DTYPES_SIGNED_INT, "signed integer"},
-        {DTYPES_UNSIGNED_INT, "unsigned integer"}, {DTYPES_FLOAT, "float"}, {DTYPES_FLOAT8, "float8"},
+        {DTYPES_ALL, "any dtype"},
+        {DTYPES_INT, "integer"},
+        {DTYPES_SIGNED_INT, "signed integer"},
+        {DTYPES_UNSIGNED_INT, "unsigned integer"},
+        {DTYPES_FLOAT, "float"},
+        {DTYPES_FLOAT8, "float8"},
         {DTYPES_COMPLEX, "complex"},
     };
     const char *separator = "";
@@ -133,8 +137,10 @@ START_TEST(the_op_reference_is_current)
 {
     Arena arena = {0};
     const char *text = reference_text(&arena);
-    if (getenv("UPDATE_DOCS"))
-        file_write_text(PAGE, text);
+    if (getenv("UPDATE_DOCS")) {
+        FILE *file = fopen(PAGE, "we");
+        ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+    }
     ck_assert_msg(strcmp(file_text(&arena, PAGE), text) == 0, PAGE " is stale: run `make docs`");
     arena_free(&arena);
 }

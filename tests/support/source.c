@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/driver/draft.h"
+#include "server/file.h"
 #include "tests/support/run.h"
 
 void assert_ok(Status status, const Error *error)
@@ -42,6 +43,14 @@ char *written_text(Arena *arena, Writer *writer)
     Error error;
     assert_ok(writer_finish(writer, &error), &error);
     return writer_move_to(arena, writer);
+}
+
+char *file_text(Arena *arena, const char *path)
+{
+    Error error;
+    Writer contents = {0};
+    assert_ok(file_read(path, &contents, &error), &error);
+    return writer_move_to(arena, &contents);
 }
 
 char *source_view_text(Arena *arena, const DocumentView *view)

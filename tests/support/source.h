@@ -17,6 +17,9 @@ char *source_canonical(Arena *arena, const Ir *ir);
 /* Frees the writer, and returns a copy of its text. */
 char *written_text(Arena *arena, Writer *writer);
 
+/* A path starts at the top of the checkout, where the tests run. */
+char *file_text(Arena *arena, const char *path);
+
 void assert_ok(Status status, const Error *error);
 
 #endif

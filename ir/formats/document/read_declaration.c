@@ -252,7 +252,8 @@ static void read_input(Reader *r, Graph *graph, const json_t *entry)
     Declaration declaration = {0};
     if (optional_field(r, &fields, BY_REF))
         declaration.by_ref = read_bool(r, fields.values[BY_REF]);
-    graph_declare(graph, VALUE_INPUT, read_name(r, graph, &fields, INPUT_NAME), &type, &declaration);
+    graph_declare(graph, VALUE_INPUT, read_name(r, graph, &fields, INPUT_NAME), &type,
+                  &declaration);
 }
 
 void read_declaration(Reader *r, Graph *graph, ValueKind kind, const json_t *entry)
