@@ -84,5 +84,5 @@ $(BUILD)/%.a:
 $(PROGRAM): $(BUILD)/server/main.o $(ARCHIVES)
 	$(LINK) $^ $(LDLIBS) -o $@
 
-include tests/test.mk tests/lint.mk
+include tests/test.mk tests/lint.mk tests/fuzz.mk
 -include $(call files,$(addprefix $(BUILD)/,server api ir store tests docs),*.d)

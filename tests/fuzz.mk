@@ -1,0 +1,32 @@
+# Each tests/fuzz/NAME_fuzz.c is a libFuzzer target: `make fuzz FUZZ_TARGETS=document`.
+# A finding is saved in build/fuzz/findings. Give it to its target, from this folder, to repeat it.
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(call files,tests/fuzz,*_fuzz.c))
+FUZZ_SEEDS := $(call files,tests/fuzz,*.json)
+FUZZ_CORPUS = $(BUILD)/corpus
+
+# oneDNN brings GCC's OpenMP runtime, and the targets use one thread, so ours is left out.
+FUZZ_CFLAGS := -O1 -g1 -fno-openmp -Wno-source-uses-openmp -fsanitize=fuzzer-no-link $(SANITIZERS)
+
+.PHONY: fuzz fuzz-corpus
+
+fuzz: ## Fuzz each reader through to compile and run, for FUZZ_SECONDS each.
+	@deploy/install-packages build test fuzz
+	@$(MAKE) -s BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' \
+		$(addprefix run-fuzzer/,$(FUZZ_TARGETS))
+
+$(BUILD)/%_fuzz: $(BUILD)/tests/fuzz/%_fuzz.o $(call objects,tests/fuzz/fuzz.c tests/fuzz/mutate.c) \
+		$(ARCHIVES)
+	$(LINK) -fsanitize=fuzzer $^ $(LDLIBS) -lgomp -o $@
+
+$(BUILD)/write_seeds: $(BUILD)/tests/fuzz/seeds.o $(BUILD)/libsupport.a $(ARCHIVES)
+	$(LINK) $^ $(shell pkg-config --libs check) $(LDLIBS) -lgomp -o $@
+
+fuzz-corpus: $(BUILD)/write_seeds
+	mkdir -p $(BUILD)/findings $(addprefix $(FUZZ_CORPUS)/,document request safetensors artifact)
+	$< $(FUZZ_CORPUS) $(FUZZ_SEEDS)
+
+run-fuzzer/%: $(BUILD)/%_fuzz fuzz-corpus
+	mkdir -p $(FUZZ_CORPUS)/$*
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=16384 -verbosity=0 \
+		-print_final_stats=1 -artifact_prefix=$(BUILD)/findings/$*- $(FUZZ_CORPUS)/$*
