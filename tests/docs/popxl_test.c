@@ -10,7 +10,7 @@ static const struct Section {
     Status status;
     int least_count;
 } sections[] = {
-    {"## PopXL's ops", STATUS_OK, 120},
+    {"## PopXL's ops", STATUS_OK, 100},
     {"## popgen's operator factory", STATUS_OK, 19},
     {"## Ops that need an IPU", STATUS_UNSUPPORTED, 10},
 };

@@ -166,7 +166,9 @@ Grouping read_grouping(Reader *r, const json_t *object)
     static const char *const keys[] = {"stride", "group_size", NULL};
     Fields fields = read_fields(r, object, keys);
     int stride = read_replica_count(r, &fields, 0);
-    return (Grouping){stride, read_replica_count(r, &fields, 1)};
+    int size = read_replica_count(r, &fields, 1);
+    leave_fields(r, &fields);
+    return (Grouping){stride, size};
 }
 
 /* How many replica groups a variable's data is for. Beside a shape the data itself tells, for the

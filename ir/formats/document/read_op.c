@@ -61,6 +61,16 @@ static const Value *callee_input(const Node *node, int index)
     return NULL;
 }
 
+/* A block ends with values like those that its loop carries, or that its other branch gave. */
+static const Value *block_counterpart(const Graph *graph, const Node *node, int index)
+{
+    const Node *opener = graph_block_opener(graph);
+    if (!opener || !(node->op->flags & OP_CLOSES_BLOCK))
+        return NULL;
+    Values models = opener->op->flags & OP_CLOSES_BLOCK ? opener->in : opener->out;
+    return index < models.count ? models.items[index] : NULL;
+}
+
 static DType natural_dtype(const json_t *literal)
 {
     if (json_is_boolean(literal))
@@ -100,16 +110,18 @@ static DType shared_dtype(const Node *node, const json_t *list)
     return nearest_accepted(natural, accepted);
 }
 
-static DType own_dtype(const Node *node, int index, const json_t *literal)
+static DType own_dtype(const Graph *graph, const Node *node, int index, const json_t *literal)
 {
     const Slot *slot = op_slot(node->op, index);
-    const Value *parameter = callee_input(node, index);
-    if (parameter)
-        return dtype_of(parameter);
+    const Value *model = callee_input(node, index);
+    model = model ? model : block_counterpart(graph, node, index);
+    if (model)
+        return dtype_of(model);
     return nearest_accepted(natural_dtype(literal), slot ? slot->dtypes : DTYPES_ALL);
 }
 
-static void read_scalar_literals(Reader *r, Builder *b, Node *node, const json_t *list)
+static void read_scalar_literals(Reader *r, Builder *b, const Graph *graph, Node *node,
+                                 const json_t *list)
 {
     DType shared = DTYPE_COUNT;
     for (int i = 0; i < node->operand_count; i++) {
@@ -120,7 +132,7 @@ static void read_scalar_literals(Reader *r, Builder *b, Node *node, const json_t
             shared = shared_dtype(node, list);
         const Slot *slot = op_slot(node->op, i);
         bool stands_apart = !slot || (slot->flags & SLOT_OWN_DTYPE);
-        Type type = {stands_apart ? own_dtype(node, i, value) : shared};
+        Type type = {stands_apart ? own_dtype(graph, node, i, value) : shared};
         char element[LARGEST_ELEMENT_BYTES];
         enter_index(r, i);
         element_from_json(type.dtype, value, element);
@@ -272,7 +284,7 @@ void read_op(Reader *r, Graph *graph, const json_t *entry)
     node->is_twin = is_twin;
     if (optional_field(r, &fields, ATTRS_KEY))
         read_attrs(r, &b, graph, node, fields.values[ATTRS_KEY]);
-    read_scalar_literals(r, &b, node, optional_field(r, &fields, INPUTS));
+    read_scalar_literals(r, &b, graph, node, optional_field(r, &fields, INPUTS));
     Naming naming = read_naming(r, &fields);
     r->op_name = NULL;
 

@@ -146,6 +146,10 @@ static const char *canonical_with(Arena *arena, const char *fragment)
     return text;
 }
 
+#define IF_ELSE(otherwise)                                                                         \
+    OPS("{'op': 'start_if_block', 'inputs': [true]}, {'op': 'start_else_block', 'inputs': [0.5]}," \
+        "{'op': 'end_if_block', 'inputs': [" otherwise "]}")
+
 static const struct Pair {
     bool are_the_same;
     const char *first;
@@ -168,6 +172,7 @@ static const struct Pair {
      VARIABLE("'shape': [], 'init': {'std': 1, 'mean': 0, 'kind': 'Normal'}")},
     {true, "{'graphs': [{'name': 'a'}, {'name': 'b'}]}",
      "{'graphs': [{'name': 'b'}, {'name': 'a'}]}"},
+    {true, IF_ELSE("0"), IF_ELSE("{'dtype': 'float32', 'data': 0}")},
     {true, "{'outputs': ['r']}", "{'outputs': ['r', 'r']}"},
     {false, "{'outputs': ['r', 'c']}", "{'outputs': ['c', 'r']}"},
     {false, "{}", "{'options': {'seed': '18446744073709551615'}}"},
