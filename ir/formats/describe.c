@@ -137,7 +137,8 @@ static void put_tensor_fields(Writer *writer, Arena *scratch, const void *subjec
     put_int_field(writer, "nelms", count_of(tensor));
     put_int_field(writer, "nbytes", type_bytes(&tensor->type));
     put_key(writer, "location");
-    put_location(writer, tensor->declaration ? tensor->declaration->location : (Location){0});
+    put_location(writer,
+                 tensor->kind == VALUE_RESULT ? (Location){0} : tensor->declaration->location);
     if (tensor->kind == VALUE_VARIABLE)
         put_variable_fields(writer, tensor);
     if (tensor->kind == VALUE_INPUT)

@@ -208,18 +208,22 @@ static void write_edge(Drawing *d, const Box *from, const Box *to)
     write_format(d->writer, "  n%d -> n%d;\n", from->number, to->number);
 }
 
-static void write_edges_into(Drawing *d, const Node *op, Box *box)
+static void note_writes(Drawing *d, const Node *op, Box *box)
 {
-    FOR_EACH (input, op->in) {
-        if (input && input->symbol)
-            write_edge(d, d->writers[input->id], box);
-    }
     FOR_EACH (result, op->out)
         d->writers[result->id] = box;
     FOR_EACH (place, op->writes)
         d->writers[op->in.items[place]->id] = box;
     if (op->is_twin)
         d->writers[op->in.items[0]->id] = box;
+}
+
+static void write_edges_into(Drawing *d, const Node *op, Box *box)
+{
+    FOR_EACH (input, op->in) {
+        if (input && input->symbol)
+            write_edge(d, d->writers[input->id], box);
+    }
 }
 
 static void write_outputs(Drawing *d)
@@ -243,8 +247,10 @@ static void write_drawing(Writer *writer, Arena *scratch, const void *subject)
     write_text(writer, "\" {\n  node [shape=box, fontname=\"sans-serif\", fontsize=10];\n");
     FOR_EACH (box, d.boxes)
         write_box(writer, box);
-    for (int i = 0; i < d.graph->ops.count; i++)
+    for (int i = 0; i < d.graph->ops.count; i++) {
         write_edges_into(&d, d.graph->ops.items[i], d.op_boxes[i]);
+        note_writes(&d, d.graph->ops.items[i], d.op_boxes[i]);
+    }
     write_outputs(&d);
     write_text(writer, "}\n");
 }
