@@ -1,0 +1,191 @@
+"""Memory planning: packing, updates in place, locations, checkpoints and budgets."""
+
+import math
+import unittest
+
+import harness
+from harness import declare, op
+from networks import (
+    Network,
+    deep_mlp,
+    looped_rnn,
+    training_step,
+    transformer,
+    u_net,
+    unrolled_gru,
+)
+
+OFF_CHIP = {"storage": "OffChip"}
+SHARDED = {"replicated_tensor_sharding": "On"}
+
+
+def with_options(document, **options):
+    return {**document, "options": options}
+
+
+def all_steps(block):
+    for step in block["steps"]:
+        yield step
+        for inner in step.get("blocks", []):
+            yield from all_steps(inner)
+
+
+class MemoryTest(harness.DaemonTest):
+    def describe(self, document):
+        return self.client.post("/v1/compile?dry_run=true", document)
+
+    def memory(self, document):
+        return self.describe(document)["memory"]
+
+    def plan(self, document):
+        return self.client.get(f"/v1/artifacts/{self.client.compile(document)['id']}/plan")
+
+    def train(self, document):
+        """The losses of three steps, and the variables afterwards."""
+        instance = self.client.instance(document)
+        losses = self.client.run(instance, query="?steps=3")
+        return {"losses": losses, "variables": self.client.variables(instance)}
+
+
+class Planning(MemoryTest):
+    def test_the_arena_is_within_five_percent_of_its_lower_bound(self):
+        for architecture in (deep_mlp, transformer, u_net, unrolled_gru, looped_rnn):
+            with self.subTest(architecture.__name__):
+                memory = self.memory(training_step(architecture))
+                self.assertGreaterEqual(memory["arena_bytes"], memory["arena_lower_bound_bytes"])
+                self.assertLessEqual(
+                    memory["arena_bytes"], 1.05 * memory["arena_lower_bound_bytes"]
+                )
+
+    def test_each_gradient_is_applied_before_the_next_is_made(self):
+        weight_bytes = 256 * 256 * 4
+        memory = self.memory(training_step(deep_mlp, rows=2, width=256))
+        self.assertLess(memory["arena_bytes"], 1.5 * weight_bytes)
+
+    def test_an_unfused_chain_runs_in_its_output(self):
+        ops = [op("tanh", [f"x{i}"], f"x{i + 1}") for i in range(20)]
+        document = {"inputs": [declare("x0", [1000])], "ops": ops, "outputs": ["x20"]}
+        memory = self.memory(with_options(document, optimize=False))
+        self.assertEqual((memory["arena_bytes"], memory["peak_bytes"]), (0, 8000))
+
+    def test_variables_can_swap(self):
+        document = {
+            "variables": [declare("a", [2], data=[1, 2]), declare("b", [2], data=[3, 4])],
+            "ops": [
+                op("pass_through", ["a"], "old"),
+                op("assign", ["a", "b"]),
+                op("assign", ["b", "old"]),
+            ],
+            "outputs": ["old"],
+        }
+        instance = self.client.instance(document)
+        self.assertEqual(self.client.run(instance), {"old": [1, 2]})
+        self.assertEqual(self.client.variables(instance), {"a": [3, 4], "b": [1, 2]})
+
+    def test_a_loop_gradient_never_copies_its_stack(self):
+        plan = self.plan(training_step(looped_rnn, steps=100, rows=4, width=8))
+        copied = [
+            plan["buffers"][step["writes"][0]["buffer"]]["bytes"]
+            for step in all_steps(plan)
+            if step["kind"] == "copy"
+        ]
+        self.assertLessEqual(max(copied, default=0), 8 * 8 * 4)
+
+    def test_flops_count_a_loop_as_often_as_it_runs(self):
+        net = Network()
+        flops = self.describe(net.returning(looped_rnn(net, steps=1000, rows=8, width=64)))["flops"]
+        self.assertAlmostEqual(flops / (1000 * 2 * 8 * 64 * 64), 1, delta=0.05)
+
+    def test_the_peak_is_the_sum_of_its_parts(self):
+        document = training_step(transformer)
+        described = self.describe(document)
+        memory = described["memory"]
+        kinds = ("variable", "constant", "input", "output", "arena", "workspace")
+        self.assertEqual(memory["peak_bytes"], sum(memory[f"{kind}_bytes"] for kind in kinds))
+        elements = sum(math.prod(variable["shape"]) for variable in described["variables"])
+        self.assertAlmostEqual(memory["variable_bytes"], 4 * elements, delta=1024)
+        live = [step["live_bytes"] for step in self.plan(document)["steps"]]
+        self.assertEqual(max(live), memory["arena_lower_bound_bytes"])
+        self.assertEqual(memory["largest_at_peak"][0]["bytes"], 4 * 128 * 128 * 4)
+
+
+class Locations(MemoryTest):
+    def test_off_chip_weights_need_under_a_quarter_of_the_peak(self):
+        def inference(location):
+            net = Network(location)
+            return net.returning(transformer(net, layers=12, rows=16, width=64, vocabulary=4096))
+
+        on_chip, off_chip = inference(None), inference(OFF_CHIP)
+        self.assertLess(self.memory(off_chip)["peak_bytes"], self.memory(on_chip)["peak_bytes"] / 4)
+        self.assert_close(self.client.evaluate(off_chip), self.client.evaluate(on_chip))
+        tile_sets = {(step["kind"], step["tile_set"]) for step in self.plan(off_chip)["steps"]}
+        self.assertLessEqual({("transfer", "IO"), ("matmul", "Compute")}, tile_sets)
+
+    def test_training_does_not_depend_on_location(self):
+        def trained(architecture, location):
+            document = training_step(architecture, location, rows=8, width=6)
+            return self.train(with_options(document, replication_factor=4))
+
+        for architecture in (deep_mlp, looped_rnn):
+            expected = trained(architecture, None)
+            for location in (OFF_CHIP, SHARDED, {**OFF_CHIP, **SHARDED}):
+                with self.subTest(architecture.__name__, location=location):
+                    self.assert_close(trained(architecture, location), expected)
+
+    def test_a_sharded_variable_counts_once_a_group(self):
+        grouping = {"stride": 1, "group_size": 4}
+        document = {
+            "variables": [declare("w", [1000], location=SHARDED, replica_grouping=grouping)],
+            "options": {"replication_factor": 8},
+        }
+        memory = self.memory(document)
+        self.assertEqual((memory["variable_bytes"], memory["host_bytes"]), (1000, 8000))
+
+
+class Recomputation(MemoryTest):
+    def test_checkpoints_save_memory_and_change_no_weight(self):
+        plain = training_step(deep_mlp, dropout=0.25)
+        marked = training_step(deep_mlp, dropout=0.25, checkpoint_every=4)
+        ignored = with_options(marked, disable_passes=["recompute"])
+        before, after = self.describe(plain), self.describe(marked)
+        self.assertLess(after["memory"]["arena_bytes"], 0.6 * before["memory"]["arena_bytes"])
+        self.assertGreater(after["memory"]["extra_flops"], 0.1 * before["flops"])
+        self.assertEqual(after["flops"] - before["flops"], after["memory"]["extra_flops"])
+        self.assert_close(self.train(marked), self.train(ignored), 1e-4)
+
+    def test_a_budget_is_met_by_recomputation_alone(self):
+        for architecture in (deep_mlp, transformer, u_net, unrolled_gru):
+            with self.subTest(architecture.__name__):
+                document = training_step(architecture)
+                before = self.describe(document)
+                budget = before["memory"]["peak_bytes"] - before["memory"]["arena_bytes"] // 2
+                budgeted = with_options(document, memory_budget_bytes=budget)
+                after = self.describe(budgeted)
+                self.assertLessEqual(after["memory"]["peak_bytes"], budget)
+                self.assertLessEqual(after["flops"], before["flops"] * 4 / 3)
+                self.assertTrue(after["memory"]["recomputed"])
+                self.assertEqual(after["memory"]["moved_off_chip"], [])
+                self.assert_close(self.train(budgeted), self.train(document), 1e-4)
+
+    def test_a_budget_that_is_met_already_changes_nothing(self):
+        document = training_step(deep_mlp)
+        memory = self.memory(document)
+        budgeted = self.memory(with_options(document, memory_budget_bytes=memory["peak_bytes"]))
+        self.assertEqual(budgeted, {**memory, "budget_bytes": memory["peak_bytes"]})
+
+    def test_a_refusal_names_a_budget_that_can_be_met(self):
+        document = training_step(deep_mlp)
+        hopeless = with_options(document, memory_budget_bytes=1000)
+        problem = self.refused(422, "over_budget", "POST", "/v1/compile", hopeless)
+        self.assertIn(problem["largest_at_peak"][0]["name"], problem["detail"])
+
+        tightest = with_options(document, memory_budget_bytes=problem["best_peak_bytes"])
+        memory = self.memory(tightest)
+        self.assertLessEqual(memory["peak_bytes"], problem["best_peak_bytes"])
+        self.assertLess(memory["peak_bytes"], self.memory(document)["peak_bytes"] / 4)
+        self.assertTrue(memory["moved_off_chip"])
+        self.assert_close(self.train(tightest), self.train(document), 1e-4)
+
+
+if __name__ == "__main__":
+    unittest.main()
