@@ -7,19 +7,25 @@
 #include "ir/passes/dependencies.h"
 #include "ir/passes/passes.h"
 
+enum {
+    CRUMBS_IN_A_STEP = 64,
+    SMALLEST_CRUMB_BYTES = 64
+};
+
 typedef struct Strategy {
-    bool is_eager;      /* Runs a step ahead of its turn if that costs no memory. */
-    bool shares_credit; /* Each reader of a buffer counts as freeing its share of it. */
-    bool asks_for_ends; /* Asks only for the steps that nothing waits for. */
+    bool is_eager;       /* Runs a step ahead of its turn if that costs no memory. */
+    bool shares_credit;  /* Each reader of a buffer counts as freeing its share of it. */
+    bool ignores_crumbs; /* A scalar that every update needs must not hold them all up. */
+    bool asks_for_ends;  /* Asks only for the steps that nothing waits for. */
 } Strategy;
 
 static const Strategy as_written = {0};
 
 /* Ties go to the earlier. */
 static const Strategy strategies[] = {
-    {.is_eager = true},
-    {.is_eager = true, .shares_credit = true},
-    {.is_eager = true, .shares_credit = true, .asks_for_ends = true},
+    {.is_eager = true, .ignores_crumbs = true},
+    {.is_eager = true, .ignores_crumbs = true, .shares_credit = true},
+    {.is_eager = true, .ignores_crumbs = true, .shares_credit = true, .asks_for_ends = true},
     {.is_eager = true, .asks_for_ends = true},
 };
 
@@ -47,6 +53,7 @@ typedef struct Attempt {
     Scheduler *scheduler;
     Tasks tasks;
     Strategy strategy;
+    int64_t crumb_bytes;
     Progress *of;
     Ints order;
     Ints free_to_run;
@@ -68,7 +75,8 @@ static void offer(Attempt *a, int task)
     const Progress *p = &a->of[task];
     if (!a->strategy.is_eager || p->waits_for)
         return;
-    if (p->takes <= p->frees || (a->strategy.shares_credit && p->takes <= p->credit))
+    int64_t gives = a->strategy.shares_credit && p->credit > p->frees ? p->credit : p->frees;
+    if (p->takes <= gives + (a->strategy.ignores_crumbs ? a->crumb_bytes : 0))
         PUSH(a->scheduler->arena, &a->free_to_run, task);
 }
 
@@ -207,17 +215,21 @@ static void adopt_order(const Attempt *a, Block *block)
     }
 }
 
-/* Results cost nothing: they are meant to be written where they end up. */
-static void price_buffers(Scheduler *s, const Block *block)
+/* Results cost nothing: they are meant to be written where they end up. Returns the mean
+ * cost of a step's writes. */
+static int64_t price_buffers(Scheduler *s, const Block *block)
 {
+    int64_t total = 0;
     FOR_EACH (step, block->steps) {
         FOR_EACH (write, step->writes) {
             if (step->kind != STEP_BARRIER)
                 s->cost[write.buffer] = s->plan->buffers.items[write.buffer].bytes;
+            total += s->cost[write.buffer];
         }
     }
     FOR_EACH (result, block->results)
         s->cost[result] = 0;
+    return block->steps.count ? total / block->steps.count : 0;
 }
 
 static void schedule_block(Scheduler *s, const Step *owner, Block *block)
@@ -229,7 +241,7 @@ static void schedule_block(Scheduler *s, const Step *owner, Block *block)
     Attempt a = {s, find_dependencies(s->arena, s->plan, owner, block, s->usages)};
     a.of = NEW_ARRAY(s->arena, Progress, a.tasks.count);
     a.order.items = NEW_ARRAY(s->arena, int, a.tasks.count);
-    price_buffers(s, block);
+    a.crumb_bytes = price_buffers(s, block) / CRUMBS_IN_A_STEP + SMALLEST_CRUMB_BYTES;
 
     attempt_order(&a, s->optimizes ? strategies[0] : as_written);
     adopt_order(&a, block);
