@@ -32,12 +32,16 @@ char **command_parse(const Command *command, const FlagGroup *groups, int argc, 
         print_help(command, groups);
         exit(EXIT_SUCCESS);
     }
-    if (status != STATUS_OK || check_operands(command, &line, &error) != STATUS_OK) {
-        command_fail(command, error.detail);
-        fprintf(stderr, "See `graphkiln %s --help`.\n", command->name);
-        exit(EXIT_USAGE);
-    }
+    if (status != STATUS_OK || check_operands(command, &line, &error) != STATUS_OK)
+        command_misused(command, error.detail);
     return line.operands;
+}
+
+void command_misused(const Command *command, const char *detail)
+{
+    command_fail(command, detail);
+    fprintf(stderr, "See `graphkiln %s --help`.\n", command->name);
+    exit(EXIT_USAGE);
 }
 
 int command_fail(const Command *command, const char *detail)

@@ -6,7 +6,10 @@
 
 /* Beside EXIT_SUCCESS, and EXIT_FAILURE for work that failed. */
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    EXIT_BAD_INPUT = 3,
+    EXIT_DOES_NOT_FIT = 4, /* Past the memory budget or a limit. */
+    EXIT_INTERRUPTED = 130
 };
 
 typedef struct Command {
@@ -20,11 +23,17 @@ typedef struct Command {
 } Command;
 
 extern const Command serve_command;
+extern const Command compile_command;
+extern const Command inspect_command;
+extern const Command run_command;
 extern const Command backup_command;
 extern const Command check_command;
 
 /* Parses the flags and returns the operands. Exits instead after --help, or on bad usage. */
 char **command_parse(const Command *command, const FlagGroup *groups, int argc, char **argv);
+
+/* Says what is wrong with the command line, and exits. */
+_Noreturn void command_misused(const Command *command, const char *detail);
 
 /* Prints why the command failed, and returns EXIT_FAILURE. */
 int command_fail(const Command *command, const char *detail);

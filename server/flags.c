@@ -190,6 +190,16 @@ static Status refuse_flag(const struct option *options, const char *argument, Er
     return error_suggest(error, spelling.nearest);
 }
 
+/* The code of the flag that a letter is short for. Any other code stays as it is. */
+static int long_code(const Setting *settings, int count, int code)
+{
+    for (int i = 0; i < count; i++) {
+        if (settings[i].flag->letter == code)
+            return FIRST_FLAG_CODE + i;
+    }
+    return code;
+}
+
 static bool asks_for_help(int argc, char **argv)
 {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
@@ -207,6 +217,7 @@ Status flags_parse(const FlagGroup *groups, int argc, char **argv, CommandLine *
 
     Setting settings[MAX_FLAGS];
     struct option options[MAX_FLAGS + 1] = {0};
+    char letters[2 * MAX_FLAGS + 2] = ":";
     int count = 0;
     for (const FlagGroup *group = groups; group->flags; group++) {
         for (const Flag *flag = group->flags; flag->name; flag++, count++) {
@@ -214,11 +225,16 @@ Status flags_parse(const FlagGroup *groups, int argc, char **argv, CommandLine *
             settings[count] = (Setting){flag, (char *)group->values + flag->offset};
             options[count] = (struct option){flag->name, flag->kind != FLAG_SWITCH, NULL,
                                              FIRST_FLAG_CODE + count};
+            if (flag->letter)
+                sprintf(strchr(letters, '\0'), "%c%s", flag->letter,
+                        options[count].has_arg ? ":" : "");
         }
     }
 
     optind = 0;
-    for (int code; (code = getopt_long(argc, argv, ":", options, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        code = long_code(settings, count, code);
+        optopt = code == ':' ? long_code(settings, count, optopt) : optopt;
         if (code < FIRST_FLAG_CODE)
             return refuse_flag(options, argv[optind - 1], error);
         Setting *setting = &settings[code - FIRST_FLAG_CODE];
@@ -263,7 +279,8 @@ void flags_describe(const FlagGroup *groups, FILE *stream)
         fprintf(stream, "\n%s:\n", group->title);
         for (const Flag *flag = group->flags; flag->name; flag++) {
             const char *placeholder = flag->placeholder ? flag->placeholder : "";
-            int width = fprintf(stream, "  --%s %s ", flag->name, placeholder);
+            int width = fprintf(stream, flag->letter ? "  -%c, " : "  ", flag->letter);
+            width += fprintf(stream, "--%s %s ", flag->name, placeholder);
             fprintf(stream, "%*s%s", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", flag->help);
             describe_default(flag, (const char *)group->values + flag->offset, stream);
             fputc('\n', stream);

@@ -36,6 +36,7 @@ typedef struct Flag {
     double least;
     double most;                /* 0 for as much as fits. */
     const char *const *choices; /* Ends with NULL. */
+    char letter;                /* Of a short form, if it has one. */
 } Flag;
 
 /* `values` holds the defaults, until they are parsed over. */

@@ -7,9 +7,8 @@
 #include "server/version.h"
 
 static const Command *const commands[] = {
-    &serve_command,
-    &backup_command,
-    &check_command,
+    &serve_command, &compile_command, &inspect_command,
+    &run_command,   &backup_command,  &check_command,
     NULL,
 };
 
@@ -23,7 +22,7 @@ static void print_usage(FILE *stream)
           stream);
 }
 
-static int run_command(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
     Spelling spelling = {argv[0]};
     for (const Command *const *command = commands; *command; command++) {
@@ -55,5 +54,5 @@ int main(int argc, char **argv)
     }
     /* A limit on file sizes is then an error like any other full disk. */
     signal(SIGXFSZ, SIG_IGN);
-    return run_command(argc - 1, argv + 1);
+    return dispatch(argc - 1, argv + 1);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/http/handler.h"
+#include "ir/formats/error_json.h"
 
 typedef struct HttpStatus {
     int code;
@@ -49,17 +50,6 @@ static HttpStatus http_status_of(Status status)
     }
 }
 
-static void put_fact(Writer *writer, const ErrorFact *fact)
-{
-    put_key(writer, fact->key);
-    if (fact->kind == FACT_NUMBER)
-        put_int(writer, fact->number);
-    else if (fact->kind == FACT_TEXT)
-        put_string(writer, fact->text);
-    else
-        put_json(writer, fact->text, strlen(fact->text));
-}
-
 static void add_headers(Request *request, Status status, Response *response)
 {
     if (status == STATUS_METHOD_NOT_ALLOWED) {
@@ -84,12 +74,7 @@ static void write_problem(void *context)
     put_open(writer, '{');
     put_int_field(writer, "status", http.code);
     put_string_field(writer, "title", http.title);
-    put_string_field(writer, "code", status_code(error->status));
-    put_string_field(writer, "detail", error->detail);
-    if (error->pointer[0])
-        put_string_field(writer, "pointer", error->pointer);
-    for (int i = 0; i < error->fact_count; i++)
-        put_fact(writer, &error->facts[i]);
+    put_error_fields(writer, error);
     if (request->id)
         put_string_field(writer, "request_id", request->id);
     put_close(writer, '}');

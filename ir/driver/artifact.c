@@ -173,6 +173,13 @@ const void *artifact_resident_data(const Artifact *artifact, const Data *data)
     return blob && blob->size == data->size ? blob->bytes : NULL;
 }
 
+Status artifact_refuse_absent(const Data *data, Error *error)
+{
+    return fail(error, STATUS_NOT_FOUND,
+                "the document names the blob %s, but does not hold it: use the artifact's file",
+                digest_text(&data->digest).text);
+}
+
 Status artifact_read_data(const Artifact *artifact, const Data *data, void *into, Error *error)
 {
     const void *bytes = artifact_resident_data(artifact, data);
@@ -181,9 +188,7 @@ Status artifact_read_data(const Artifact *artifact, const Data *data, void *into
         return STATUS_OK;
     }
     if (!artifact->blobs.read)
-        return fail(error, STATUS_NOT_FOUND,
-                    "the document names the blob %s, but does not hold it: use the artifact's file",
-                    digest_text(&data->digest).text);
+        return artifact_refuse_absent(data, error);
     return artifact->blobs.read(artifact->blobs.context, &data->digest, into, data->size, error);
 }
 

@@ -50,6 +50,9 @@ const Port *artifact_find_variable(const Artifact *artifact, const char *name);
 const void *artifact_resident_data(const Artifact *artifact, const Data *data);
 Status artifact_read_data(const Artifact *artifact, const Data *data, void *into, Error *error);
 
+/* Describes a blob that is needed, where there is no store to have it. */
+Status artifact_refuse_absent(const Data *data, Error *error);
+
 /* A new Ir of its source. With `with_data`, each blob is read into it, as an export needs. */
 Status artifact_source(const Artifact *artifact, bool with_data, Deadline *deadline, Ir **ir,
                        Error *error);
@@ -67,5 +70,9 @@ bool artifact_file_recognize(const void *bytes, size_t size);
 /* Checks every digest, and gives an Ir to compile as any other. `bytes` must outlive it. */
 Status artifact_file_read(const void *bytes, size_t size, Deadline *deadline, Ir **ir,
                           Error *error);
+
+/* For a caller with no store: the Ir of an artifact file or of a document. `bytes` must
+ * outlive it. */
+Status artifact_read_ir(const void *bytes, size_t size, Ir **ir, Error *error);
 
 #endif

@@ -149,3 +149,10 @@ Status artifact_file_read(const void *bytes, size_t size, Deadline *deadline, Ir
     *ir = status == STATUS_OK ? job.ir : NULL;
     return status;
 }
+
+Status artifact_read_ir(const void *bytes, size_t size, Ir **ir, Error *error)
+{
+    if (artifact_file_recognize(bytes, size))
+        return artifact_file_read(bytes, size, NULL, ir, error);
+    return driver_read_ir(bytes, size, NULL, ir, error);
+}

@@ -19,7 +19,7 @@ Status driver_new_ir(Ir **ir, Error *error)
     return ir_create(evaluate_primitive, ir, error);
 }
 
-static Status append_text(Ir *ir, const char *text, size_t size, Deadline *deadline, Error *error)
+Status driver_append(Ir *ir, const char *text, size_t size, Deadline *deadline, Error *error)
 {
     Arena arena = {0};
     json_t *document;
@@ -38,7 +38,7 @@ Status driver_read_ir(const char *text, size_t size, Deadline *deadline, Ir **ir
     Status status = driver_new_ir(ir, error);
     if (status != STATUS_OK)
         return status;
-    status = append_text(*ir, text, size, deadline, error);
+    status = driver_append(*ir, text, size, deadline, error);
     if (status != STATUS_OK) {
         ir_free(*ir);
         *ir = NULL;
@@ -150,7 +150,9 @@ static void compile(void *context)
                           .outputs = view->outputs,
                           .options = view->options,
                           .deadline = job->deadline,
-                          .verifies_each_pass = draft->verifies_each_pass};
+                          .verifies_each_pass = draft->verifies_each_pass,
+                          .after_pass = draft->after_pass,
+                          .context = draft->context};
     Compilation compilation;
     or_bail(compile_to_plan(&draft->arena, &request, &compilation, attempt_error()));
 

@@ -10,9 +10,13 @@
 #include "ir/formats/json.h"
 #include "ir/formats/pieces.h"
 #include "ir/formats/writer.h"
+#include "ir/plan/plan.h"
 
 /* An empty Ir that can evaluate constants. Free it with ir_free(). */
 Status driver_new_ir(Ir **ir, Error *error);
+
+/* Appends a document's text, or a fragment's, to the main graph. */
+Status driver_append(Ir *ir, const char *text, size_t size, Deadline *deadline, Error *error);
 
 /* The Ir of a document's text. Data given as "blob" is known by its digest alone. */
 Status driver_read_ir(const char *text, size_t size, Deadline *deadline, Ir **ir, Error *error);
@@ -21,8 +25,12 @@ typedef struct Draft {
     Digest id;
     Writer document;
     Pieces blobs; /* Each large tensor, once. Its bytes are the Ir's, or NULL if it has none. */
-    int source_blob_count;   /* Compiling adds, after these, any large constants that it makes. */
-    bool verifies_each_pass; /* For tests to set before compiling. */
+    int source_blob_count; /* Compiling adds, after these, any large constants that it makes. */
+
+    /* For debugging, to set before compiling. See CompileJob. */
+    bool verifies_each_pass;
+    void (*after_pass)(void *context, const char *pass, const Module *module, const Plan *plan);
+    void *context;
 
     Writer plan;
     Writer metadata; /* A JSON object with all but "cached". */

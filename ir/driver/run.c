@@ -127,6 +127,7 @@ typedef struct Preparing {
     const RunOptions *options;
     Body body;
     Deadline *deadline;
+    const NamedTensors *tensors; /* In place of a body. */
 } Preparing;
 
 static void prepare(void *context)
@@ -135,8 +136,9 @@ static void prepare(void *context)
     Run *run = job->run;
     if (run->options.steps < 0)
         bail(STATUS_INVALID, "steps must be at least 1, but is %" PRId64, run->options.steps);
-    Upload upload =
-        upload_read(&run->arena, job->body, &(UploadRules){"inputs", false, expect_input, run});
+    UploadRules rules = {"inputs", false, expect_input, run};
+    Upload upload = job->tensors ? upload_check(&run->arena, *job->tensors, &rules)
+                                 : upload_read(&run->arena, job->body, &rules);
     if (job->options->fetch_count > 0 || job->options->check != RUN_CHECK_NONE) {
         variant_compile(&run->variant, run->artifact, job->options, job->deadline);
         run->plan = run->variant.plan;
@@ -151,21 +153,33 @@ static void prepare(void *context)
     allocate_outputs(run);
 }
 
-Status run_prepare(Artifact *artifact, const RunOptions *options, Body body, Deadline *deadline,
-                   Run **run, Error *error)
+static Status run_new(Artifact *artifact, Preparing job, Run **run, Error *error)
 {
     *run = memory_alloc(sizeof **run);
     if (!*run)
         return memory_refusal(error, sizeof **run);
     **run = (Run){.artifact = artifact_retain(artifact),
-                  .options = *options,
+                  .options = *job.options,
                   .plan = artifact_plan(artifact)};
-    Status status = attempt(prepare, &(Preparing){*run, options, body, deadline}, error);
+    job.run = *run;
+    Status status = attempt(prepare, &job, error);
     if (status != STATUS_OK) {
         run_free(*run);
         *run = NULL;
     }
     return status;
+}
+
+Status run_prepare(Artifact *artifact, const RunOptions *options, Body body, Deadline *deadline,
+                   Run **run, Error *error)
+{
+    return run_new(artifact, (Preparing){.options = options, body, deadline}, run, error);
+}
+
+Status run_prepare_tensors(Artifact *artifact, const RunOptions *options, NamedTensors tensors,
+                           Run **run, Error *error)
+{
+    return run_new(artifact, (Preparing){.options = options, .tensors = &tensors}, run, error);
 }
 
 void run_free(Run *run)

@@ -31,6 +31,10 @@ typedef struct Run Run;
 Status run_prepare(Artifact *artifact, const RunOptions *options, Body body, Deadline *deadline,
                    Run **run, Error *error);
 
+/* The same from tensors in memory, whose bytes must outlive the run. */
+Status run_prepare_tensors(Artifact *artifact, const RunOptions *options, NamedTensors tensors,
+                           Run **run, Error *error);
+
 /* Takes one step, and more until `seconds` have passed. The first call loads the instance and
  * sets the variables that the request names. A failure ends the run at its last whole step, and
  * the error has that count as "step". The instance must be of the run's artifact. */

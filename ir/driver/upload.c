@@ -78,11 +78,10 @@ static int64_t checked_step(const Number *number)
     return step;
 }
 
-static Upload read_safetensors(Arena *arena, Body body, const UploadRules *rules)
+Upload upload_check(Arena *arena, NamedTensors tensors, const UploadRules *rules)
 {
-    Safetensors file = safetensors_read(arena, body.bytes, body.size);
     Upload upload = {0};
-    FOR_EACH (entry, file.tensors) {
+    FOR_EACH (entry, tensors) {
         Expected expected;
         if (!rules->expect(rules->context, entry.name, &expected))
             continue;
@@ -91,6 +90,13 @@ static Upload read_safetensors(Arena *arena, Body body, const UploadRules *rules
         expected_require(&expected, entry.name, &entry.tensor.type);
         PUSH(arena, &upload.tensors, entry);
     }
+    return upload;
+}
+
+static Upload read_safetensors(Arena *arena, Body body, const UploadRules *rules)
+{
+    Safetensors file = safetensors_read(arena, body.bytes, body.size);
+    Upload upload = upload_check(arena, file.tensors, rules);
     const char *step = safetensors_metadata(&file, "step");
     if (step && rules->takes_step) {
         Number number;

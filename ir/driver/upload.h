@@ -27,6 +27,7 @@ typedef struct Upload {
 
 /* All of these may bail. The tensors live in the arena, or in the body. */
 Upload upload_read(Arena *arena, Body body, const UploadRules *rules);
+Upload upload_check(Arena *arena, NamedTensors tensors, const UploadRules *rules);
 
 /* A variable is given whole for each group, or else for each replica. */
 Expected expected_variable(const Plan *plan, const Port *variable);

@@ -1,0 +1,41 @@
+/* The files that a command reads and writes. "-" is standard input or output. These may bail. */
+#ifndef GRAPHKILN_SERVER_CLI_IO_H
+#define GRAPHKILN_SERVER_CLI_IO_H
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "ir/formats/pieces.h"
+#include "ir/formats/writer.h"
+
+/* Of both, all zeros is one that is not open, and closing is due even after a failure. */
+
+typedef struct Input {
+    const char *bytes;
+    size_t size;
+    bool is_mapped;
+    Writer piped;
+} Input;
+
+void input_open(Input *input, const char *path);
+void input_close(Input *input);
+
+/* A file appears whole or not at all: until the commit, it is written beside its place. */
+typedef struct Output {
+    const char *name;
+    FILE *stream;
+    char path[PATH_MAX];
+    char temporary[PATH_MAX + sizeof ".XXXXXX"];
+} Output;
+
+/* Open it before long work, so that a bad path costs nothing. */
+void output_open(Output *output, const char *path, bool is_binary);
+void output_commit(Output *output, Pieces pieces);
+void output_close(Output *output);
+
+/* Prints the writer's text to standard output, and frees it. */
+void print_text(Writer *writer);
+
+bool is_standard_stream(const char *path);
+
+#endif

@@ -1,0 +1,145 @@
+#include "server/cli/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/formats/error_json.h"
+
+#define AT(field) offsetof(ModelSettings, field)
+
+static const Flag model_flags[] = {
+    {"json", FLAG_SWITCH, AT(json), NULL, "Print JSON, for a failure too."},
+    {"budget", FLAG_BYTES, AT(budget), "SIZE", "Fit the peak memory into this, such as 16GiB."},
+    {"inference", FLAG_SWITCH, AT(inference), NULL, "Drop variable writes and dropout."},
+    {"options", FLAG_TEXT, AT(options), "JSON", "Replace any options, such as '{\"seed\": 7}'."},
+    {"result", FLAG_TEXTS, AT(outputs), "NAME", "Replace the model's outputs. May be repeated."},
+    {0},
+};
+
+void model_parse(Model *model, const Command *command, FlagGroup own, int argc, char **argv)
+{
+    *model = (Model){.command = command, .settings.engine = engine_defaults()};
+    const FlagGroup groups[] = {own,
+                                {"Model", model_flags, &model->settings},
+                                {"Compiler and runtime", engine_flags, &model->settings.engine},
+                                {0}};
+    model->path = command_parse(command, groups, argc, argv)[0];
+}
+
+static json_t *read_options(Model *model)
+{
+    const char *text = model->settings.options ? model->settings.options : "{}";
+    json_t *options;
+    if (json_parse(&model->arena, text, strlen(text), &options, attempt_error()) != STATUS_OK)
+        or_bail(error_prefix(attempt_error(), "--options"));
+    if (!json_is_object(options))
+        bail(STATUS_INVALID, "--options must be a JSON object, but is %s", json_kind_name(options));
+    return options;
+}
+
+static int append_json(const char *text, size_t size, void *writer)
+{
+    write_bytes(writer, text, size);
+    return 0;
+}
+
+/* The flags as the {"outputs", "options"} of a compile request. */
+static json_t *read_overrides(Model *model)
+{
+    const ModelSettings *settings = &model->settings;
+    json_t *options = read_options(model);
+    Writer writer = {0};
+    put_open(&writer, '{');
+    put_key(&writer, "options");
+    put_open(&writer, '{');
+    json_dump_callback(options, append_json, &writer, JSON_EMBED);
+    if (settings->budget)
+        put_int_field(&writer, "memory_budget_bytes", settings->budget);
+    if (settings->inference)
+        put_bool_field(&writer, "inference", true);
+    put_close(&writer, '}');
+    if (settings->outputs.count > 0) {
+        put_key(&writer, "outputs");
+        put_open(&writer, '[');
+        for (int i = 0; i < settings->outputs.count; i++)
+            put_string(&writer, settings->outputs.items[i]);
+        put_close(&writer, ']');
+    }
+    put_close(&writer, '}');
+    const char *text = writer_move_to(&model->arena, &writer);
+    json_t *overrides;
+    if (json_parse(&model->arena, text, strlen(text), &overrides, attempt_error()) ==
+        STATUS_UNREADABLE)
+        bail(STATUS_INVALID, "--options sets what --budget or --inference sets too");
+    if (!overrides)
+        bail_again();
+    return overrides;
+}
+
+void model_read(Model *model)
+{
+    Error *error = attempt_error();
+    or_bail(engine_start(&model->settings.engine, &model->runtime, error));
+    json_t *overrides = read_overrides(model);
+    input_open(&model->file, model->path);
+    if (artifact_read_ir(model->file.bytes, model->file.size, &model->ir, error) != STATUS_OK)
+        or_bail(error_prefix(error, "%s", model->path));
+    or_bail(draft_begin(&model->draft, model->ir, overrides, error));
+}
+
+void model_compile(Model *model)
+{
+    or_bail(draft_compile(&model->draft, NULL, attempt_error()));
+    or_bail(artifact_from_draft(&model->draft, (BlobReader){0}, &model->artifact, attempt_error()));
+}
+
+static int exit_code(Status status)
+{
+    switch (status) {
+    case STATUS_OK:
+        return EXIT_SUCCESS;
+    case STATUS_RUN_FAILED:
+    case STATUS_FORBIDDEN:
+    case STATUS_DISK_FULL:
+    case STATUS_INTERNAL:
+        return EXIT_FAILURE;
+    case STATUS_OVER_BUDGET:
+    case STATUS_TOO_LARGE:
+    case STATUS_OUT_OF_MEMORY:
+        return EXIT_DOES_NOT_FIT;
+    case STATUS_CANCELLED:
+        return EXIT_INTERRUPTED;
+    default:
+        return EXIT_BAD_INPUT;
+    }
+}
+
+static void report(const Command *command, bool as_json, const Error *error)
+{
+    command_fail(command, error->detail);
+    if (error->pointer[0])
+        fprintf(stderr, "  at %s\n", error->pointer);
+    if (!as_json)
+        return;
+    Writer writer = {0};
+    put_open(&writer, '{');
+    put_error_fields(&writer, error);
+    put_close(&writer, '}');
+    Error refusal;
+    if (writer_finish(&writer, &refusal) == STATUS_OK)
+        puts(writer.bytes);
+    writer_free(&writer);
+}
+
+int model_finish(Model *model, Status status, const Error *error)
+{
+    artifact_release(model->artifact);
+    draft_free(&model->draft);
+    if (model->ir)
+        ir_free(model->ir);
+    input_close(&model->file);
+    arena_free(&model->arena);
+    if (status != STATUS_OK)
+        report(model->command, model->settings.json, error);
+    return exit_code(status);
+}

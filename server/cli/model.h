@@ -1,0 +1,43 @@
+/* What the commands that work without a daemon share: the model that they are given, the flags
+ * that shape its compile, and how they end. */
+#ifndef GRAPHKILN_SERVER_CLI_MODEL_H
+#define GRAPHKILN_SERVER_CLI_MODEL_H
+
+#include "ir/driver/artifact.h"
+#include "server/cli/io.h"
+#include "server/command.h"
+#include "server/engine.h"
+
+typedef struct ModelSettings {
+    bool json;
+    int64_t budget;
+    bool inference;
+    const char *options;
+    FlagTexts outputs;
+    EngineSettings engine;
+} ModelSettings;
+
+typedef struct Model {
+    const Command *command;
+    const char *path;
+    ModelSettings settings;
+    RuntimeConfig runtime;
+    Arena arena;
+    Input file;
+    Ir *ir;
+    Draft draft;
+    Artifact *artifact;
+} Model;
+
+/* Parses the command line, with the command's own flags first. It may exit. */
+void model_parse(Model *model, const Command *command, FlagGroup own, int argc, char **argv);
+
+/* These bail. model_read() starts the engine, reads a document or an artifact file and begins the
+ * draft. model_compile() then finishes the draft and opens the artifact. */
+void model_read(Model *model);
+void model_compile(Model *model);
+
+/* Frees the model, reports any failure, and returns the exit code. */
+int model_finish(Model *model, Status status, const Error *error);
+
+#endif

@@ -1,0 +1,236 @@
+#include "ir/driver/run.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "server/cli/model.h"
+
+enum {
+    BAR_WIDTH = 30,
+    BY_EXTENSION = -1
+};
+
+static const double SECONDS_BETWEEN_REDRAWS = 0.1;
+
+static const char *const keep_names[] = {"all", "last", NULL};
+static const char *const check_names[] = {"none", "nan", "finite", NULL};
+static const char *const encoding_names[] = {"json", "safetensors", NULL};
+
+typedef struct Running {
+    const char *inputs_path;
+    const char *variables_path;
+    bool ignore_unknown;
+    const char *output_path;
+    const char *save_path;
+    int format;
+    int keep;
+    FlagTexts fetch;
+    RunOptions options;
+
+    Model model;
+    Input inputs;
+    Input checkpoint;
+    Output output;
+    Output save;
+    Variables variables;
+    Instance *instance;
+    Run *run;
+} Running;
+
+#define AT(field) offsetof(Running, field)
+
+static const Flag flags[] = {
+    {"inputs", FLAG_TEXT, AT(inputs_path), "FILE", "JSON or safetensors, or - for standard input.",
+     .letter = 'i'},
+    {"output", FLAG_TEXT, AT(output_path), "FILE", "Where the outputs go.", .letter = 'o'},
+    {"format", FLAG_CHOICE, AT(format), "json|safetensors",
+     "Of the outputs. [safetensors if the file's name ends so]", .choices = encoding_names},
+    {"steps", FLAG_COUNT, AT(options.steps), "N", "Take N steps. Outputs gain a leading axis.",
+     .least = 1},
+    {"keep", FLAG_CHOICE, AT(keep), "all|last", "Which steps' outputs to give.",
+     .choices = keep_names},
+    {"variables", FLAG_TEXT, AT(variables_path), "FILE",
+     "Start from this checkpoint, and its step."},
+    {"ignore-unknown", FLAG_SWITCH, AT(ignore_unknown), NULL,
+     "Skip the checkpoint's tensors that the model lacks."},
+    {"save", FLAG_TEXT, AT(save_path), "FILE", "Write a checkpoint of the last whole step."},
+    {"fetch", FLAG_TEXTS, AT(fetch), "NAME", "Also give this tensor. May be repeated."},
+    {"check", FLAG_CHOICE, AT(options.check), "none|nan|finite",
+     "Fail at the first NaN, or infinity too.", .choices = check_names},
+    {"profile", FLAG_SWITCH, AT(options.profile), NULL, "Add the time of each step of the plan."},
+    {0},
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupted = true;
+}
+
+static bool was_interrupted(void *context)
+{
+    (void)context;
+    return interrupted;
+}
+
+/* The first stops the run at a whole step. A second of the same kind ends the process. */
+static void catch_interrupts(void)
+{
+    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static bool has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+static Body read_body(Input *input, const char *path)
+{
+    input_open(input, path);
+    bool is_binary = safetensors_recognize(input->bytes, input->size);
+    return (Body){is_binary ? ENCODING_SAFETENSORS : ENCODING_JSON, input->bytes, input->size};
+}
+
+static void restore_checkpoint(Running *job)
+{
+    Error *error = attempt_error();
+    Body body = read_body(&job->checkpoint, job->variables_path);
+    if (variables_decode(&job->variables, job->model.artifact, body, job->ignore_unknown, error))
+        or_bail(error_prefix(error, "%s", job->variables_path));
+    or_bail(instance_write(job->instance, &job->variables, error));
+    variables_free(&job->variables);
+    input_close(&job->checkpoint);
+}
+
+static void save_checkpoint(Running *job)
+{
+    Encoding encoding =
+        has_extension(job->save_path, ".json") ? ENCODING_JSON : ENCODING_SAFETENSORS;
+    VariableQuery query = {.keeps_drift = true, .borrows = true};
+    Pieces pieces;
+    or_bail(instance_read(job->instance, &query, &job->variables, attempt_error()));
+    or_bail(variables_encode(&job->variables, encoding, &pieces, attempt_error()));
+    output_commit(&job->save, pieces);
+}
+
+static void draw_progress(int64_t done, int64_t total, double seconds)
+{
+    char bar[BAR_WIDTH + 1] = "";
+    double fraction = (double)done / (double)total;
+    memset(bar, '#', (size_t)(fraction * BAR_WIDTH));
+    fprintf(stderr, "\r[%-*s] %" PRId64 "/%" PRId64 " steps, %.1f a second, %.0f s left\x1b[K",
+            BAR_WIDTH, bar, done, total, (double)done / seconds, seconds / fraction - seconds);
+}
+
+static Status take_steps(Running *job, Error *error)
+{
+    bool shows_progress = job->options.steps > 1 && isatty(STDERR_FILENO);
+    Deadline deadline = {clock_seconds(), .abandoned = was_interrupted};
+    Status status = STATUS_OK;
+    catch_interrupts();
+    while (status == STATUS_OK && !run_is_done(job->run)) {
+        status = run_advance(job->run, job->instance, SECONDS_BETWEEN_REDRAWS, &deadline, error);
+        if (shows_progress && run_steps_done(job->run) > 0)
+            draw_progress(run_steps_done(job->run), job->options.steps,
+                          clock_seconds() - deadline.started_at);
+    }
+    if (shows_progress)
+        fputc('\n', stderr);
+    return status;
+}
+
+static void write_outputs(Running *job)
+{
+    Pieces pieces;
+    or_bail(run_reply(job->run, (Encoding)job->format, &pieces, attempt_error()));
+    if (job->format == ENCODING_JSON)
+        PUSH(&job->model.arena, &pieces, (Data){1, "\n"});
+    output_commit(&job->output, pieces);
+}
+
+static void load(Running *job)
+{
+    Model *model = &job->model;
+    Error *error = attempt_error();
+    model_read(model);
+    model_compile(model);
+    Body body = job->inputs_path ? read_body(&job->inputs, job->inputs_path) : (Body){0};
+    or_bail(run_prepare(model->artifact, &job->options, body, NULL, &job->run, error));
+    or_bail(instance_new(model->artifact, model->runtime, &job->instance, error));
+    if (job->variables_path)
+        restore_checkpoint(job);
+}
+
+static void run(void *context)
+{
+    Running *job = context;
+    load(job);
+    output_open(&job->output, job->output_path, job->format == ENCODING_SAFETENSORS);
+    if (job->save_path)
+        output_open(&job->save, job->save_path, true);
+
+    Status status = take_steps(job, attempt_error());
+    if (job->save_path && run_steps_done(job->run) > 0) {
+        save_checkpoint(job);
+        if (status != STATUS_OK)
+            fprintf(stderr, "Saved step %" PRId64 " to %s\n", instance_step(job->instance),
+                    job->save.name);
+    }
+    or_bail(status);
+    write_outputs(job);
+}
+
+static void require_streams_used_once(const Running *job)
+{
+    const char *sources[] = {job->model.path, job->inputs_path, job->variables_path};
+    int readers = 0;
+    for (int i = 0; i < COUNT_OF(sources); i++)
+        readers += sources[i] && is_standard_stream(sources[i]);
+    if (readers > 1)
+        command_misused(job->model.command, "only one file can come from standard input");
+    if (job->save_path && strcmp(job->save_path, job->output_path) == 0)
+        command_misused(job->model.command, "--save and --output must be different files");
+}
+
+static int run_main(const Command *command, int argc, char **argv)
+{
+    Running job = {.output_path = "-", .format = BY_EXTENSION};
+    model_parse(&job.model, command, (FlagGroup){"Running", flags, &job}, argc, argv);
+    require_streams_used_once(&job);
+    if (job.format == BY_EXTENSION)
+        job.format =
+            has_extension(job.output_path, ".safetensors") ? ENCODING_SAFETENSORS : ENCODING_JSON;
+    job.options.keeps_last = strcmp(keep_names[job.keep], "last") == 0;
+    job.options.fetch = job.fetch.items;
+    job.options.fetch_count = job.fetch.count;
+
+    Error error;
+    Status status = attempt(run, &job, &error);
+    run_free(job.run);
+    variables_free(&job.variables);
+    instance_free(job.instance);
+    output_close(&job.output);
+    output_close(&job.save);
+    input_close(&job.inputs);
+    input_close(&job.checkpoint);
+    return model_finish(&job.model, status, &error);
+}
+
+const Command run_command = {
+    .name = "run",
+    .summary = "Run a model, for one step or many.",
+    .operands = "MODEL",
+    .operand_count = 1,
+    .examples =
+        "  echo '{\"inputs\": {\"x\": [1, 2]}}' | graphkiln run model.json -i -\n"
+        "  graphkiln run model.gkiln -i batches.safetensors --steps 1000 --save w.safetensors\n"
+        "  graphkiln run model.gkiln -i x.json --variables w.safetensors --inference\n",
+    .run = run_main,
+};

@@ -1,0 +1,172 @@
+#include "server/cli/summary.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "ir/plan/report.h"
+
+enum {
+    MOST_ROWS = 24,
+    WIDEST_NAME = 48,
+    TYPE_WIDTH = 26,
+    AMOUNT_WIDTH = 10
+};
+
+typedef struct AmountText {
+    char text[32];
+} AmountText;
+
+/* Three digits or so, in the largest unit that leaves at least one. `units` ends with NULL. */
+static AmountText amount_text(double amount, double base, const char *const *units)
+{
+    int unit = 0;
+    for (; amount >= base && units[unit + 1]; unit++)
+        amount /= base;
+    int decimals = unit == 0 ? 0 : (amount < 10) + (amount < 100);
+    AmountText result;
+    snprintf(result.text, sizeof result.text, "%.*f%s", decimals, amount, units[unit]);
+    return result;
+}
+
+static AmountText bytes_text(int64_t bytes)
+{
+    static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB", " PiB", NULL};
+    return amount_text((double)bytes, 1024, units);
+}
+
+static AmountText flops_text(double flops)
+{
+    static const char *const units[] = {" FLOP",  " kFLOP", " MFLOP", " GFLOP",
+                                        " TFLOP", " PFLOP", " EFLOP", NULL};
+    return amount_text(flops, 1000, units);
+}
+
+static AmountText count_text(double count)
+{
+    static const char *const units[] = {"", "k", "M", "B", "T", NULL};
+    return amount_text(count, 1000, units);
+}
+
+static double count_parameters(const Plan *plan)
+{
+    double count = 0;
+    FOR_EACH (variable, plan->variables)
+        count += variable.declaration.trainable ? (double)shape_count(&variable.type.shape) : 0;
+    return count;
+}
+
+void write_headline(Writer *writer, const Plan *plan)
+{
+    write_format(writer, "%s parameters, %s a step, %s at the peak",
+                 count_text(count_parameters(plan)).text, flops_text(plan_flops(plan)).text,
+                 bytes_text(plan_memory_report(plan).peak_bytes).text);
+    if (plan->replicas > 1)
+        write_format(writer, ", on each of %d replicas", plan->replicas);
+    write_char(writer, '\n');
+}
+
+typedef struct Table {
+    Writer *writer;
+    int name_width;
+    bool lists_all;
+} Table;
+
+static int character_count(const char *text)
+{
+    int count = 0;
+    for (; *text; text++)
+        count += ((unsigned char)*text & 0xC0) != 0x80;
+    return count;
+}
+
+static void widen(Table *table, const char *name)
+{
+    int width = name ? character_count(name) : 0;
+    if (width > table->name_width)
+        table->name_width = width < WIDEST_NAME ? width : WIDEST_NAME;
+}
+
+static void write_row(const Table *table, const char *name, const char *kind, int64_t bytes)
+{
+    int padding = table->name_width - character_count(name);
+    write_format(table->writer, "  %s%*s  %-*s %*s", name, padding > 0 ? padding : 0, "",
+                 TYPE_WIDTH, kind, AMOUNT_WIDTH, bytes_text(bytes).text);
+}
+
+static void write_ports(const Table *table, const char *title, Ports ports, bool are_variables)
+{
+    if (ports.count == 0)
+        return;
+    int shown = table->lists_all || ports.count <= MOST_ROWS ? ports.count : MOST_ROWS;
+    write_format(table->writer, "\n%s\n", title);
+    for (const Port *port = ports.items; port < ports.items + shown; port++) {
+        const Declaration *declared = &port->declaration;
+        write_row(table, port->name, type_text(&port->type).text, type_bytes(&port->type));
+        write_format(table->writer, "%s%s%s\n",
+                     are_variables && !declared->trainable ? "  not trained" : "",
+                     declared->location.off_chip ? "  off chip" : "",
+                     declared->location.sharded ? "  sharded" : "");
+    }
+    if (shown < ports.count)
+        write_format(table->writer, "  and %d more (--all lists them)\n", ports.count - shown);
+}
+
+static void write_memory(const Table *table, const MemoryReport *report)
+{
+    const struct {
+        const char *name;
+        const char *note;
+        int64_t bytes;
+    } rows[] = {
+        {"variables", "", report->variable_bytes},
+        {"constants", "", report->constant_bytes},
+        {"inputs", "", report->input_bytes},
+        {"outputs", "", report->output_bytes},
+        {"temporaries", "", report->arena_bytes},
+        {"workspace", "", report->workspace_bytes},
+        {"peak", "all of the above", report->peak_bytes},
+        {"off chip", "", report->off_chip_bytes},
+        {"host", "all replicas, off chip too", report->host_bytes},
+    };
+    write_text(table->writer, "\nMemory\n");
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        write_row(table, rows[i].name, rows[i].note, rows[i].bytes);
+        write_char(table->writer, '\n');
+    }
+    write_text(table->writer, report->largest_count ? "\nLargest at the peak\n" : "");
+    for (int i = 0; i < report->largest_count; i++) {
+        const LiveTensor *tensor = &report->largest_at_peak[i];
+        write_row(table, tensor->name ? tensor->name : "-", tensor->kind, tensor->bytes);
+        write_char(table->writer, '\n');
+    }
+}
+
+static void write_savings(Writer *writer, const Savings *savings)
+{
+    if (savings->recomputed.count == 0 && savings->moved_off_chip.count == 0)
+        return;
+    write_format(writer,
+                 "\nTo save memory, %d tensors are recomputed (%s more) and %d are off chip.\n",
+                 savings->recomputed.count, flops_text(savings->extra_flops).text,
+                 savings->moved_off_chip.count);
+}
+
+void write_summary(Writer *writer, const Plan *plan, bool lists_all)
+{
+    MemoryReport report = plan_memory_report(plan);
+    Table table = {writer, (int)strlen("temporaries"), lists_all};
+    const Ports lists[] = {plan->inputs, plan->outputs, plan->variables};
+    for (int i = 0; i < COUNT_OF(lists); i++) {
+        FOR_EACH (port, lists[i])
+            widen(&table, port.name);
+    }
+    for (int i = 0; i < report.largest_count; i++)
+        widen(&table, report.largest_at_peak[i].name);
+
+    write_headline(writer, plan);
+    write_ports(&table, "Inputs", plan->inputs, false);
+    write_ports(&table, "Outputs", plan->outputs, false);
+    write_ports(&table, "Variables", plan->variables, true);
+    write_memory(&table, &report);
+    write_savings(writer, &plan->savings);
+}
