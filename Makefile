@@ -40,7 +40,7 @@ PROGRAM := $(BUILD)/graphkiln
 export GRAPHKILN := $(abspath $(PROGRAM))
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: all run demo install clean help
+.PHONY: all run demo clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -54,14 +54,11 @@ demo: ## Install missing packages, build, and train a small classifier through c
 	@$(MAKE) -s all
 	@docs/examples/demo.sh
 
-install: all ## Install under DESTDIR and PREFIX.
-	install -D -m 755 $(PROGRAM) "$(DESTDIR)$(PREFIX)/bin/graphkiln"
-
 clean: ## Remove all that was built.
 	rm -rf $(BUILD)
 
 help: ## List the targets.
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/*.mk | expand -t 20
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 20
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -84,5 +81,5 @@ $(BUILD)/%.a:
 $(PROGRAM): $(BUILD)/server/main.o $(ARCHIVES)
 	$(LINK) $^ $(LDLIBS) -o $@
 
-include tests/test.mk tests/lint.mk tests/fuzz.mk
+include deploy/package.mk tests/test.mk tests/lint.mk tests/fuzz.mk
 -include $(call files,$(addprefix $(BUILD)/,server api ir store tests docs),*.d)

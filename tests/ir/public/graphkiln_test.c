@@ -1,0 +1,67 @@
+#include "ir/public/graphkiln.h"
+
+#include "ir/core/memory.h"
+#include "tests/support/run.h"
+#include "tests/support/suite.h"
+
+static const char DOUBLER[] =
+    "{\"inputs\": [{\"name\": \"x\", \"dtype\": \"int32\", \"shape\": [2]}],"
+    " \"variables\": [{\"name\": \"by\", \"dtype\": \"int32\", \"data\": 2}],"
+    " \"ops\": [{\"op\": \"mul\", \"inputs\": [\"x\", \"by\"], \"outputs\": [\"y\"]}],"
+    " \"outputs\": [\"y\"]}";
+
+static GraphkilnError error;
+
+static void count_op(void *context, const char *op, const char *output)
+{
+    ck_assert_str_eq(op, "mul");
+    ck_assert_str_eq(output, "y");
+    ++*(int *)context;
+}
+
+START_TEST(builds_in_fragments_with_a_hook)
+{
+    int ops = 0;
+    GraphkilnGraph *graph = graphkiln_graph_new(&error);
+    graphkiln_graph_set_hook(graph, count_op, &ops);
+    ck_assert(graphkiln_graph_append(graph, DOUBLER, &error));
+    ck_assert(!graphkiln_graph_append(graph, "{\"outputs\": [\"z\"]}", &error));
+    ck_assert_str_eq(error.code, "unknown_tensor");
+    ck_assert_str_eq(error.pointer, "/outputs/0");
+    ck_assert_int_eq(ops, 1);
+    GraphkilnModel *model = graphkiln_compile(graph, 1, &error);
+    graphkiln_graph_free(graph);
+    ck_assert_ptr_nonnull(strstr(graphkiln_metadata(model), "\"peak_bytes\""));
+    graphkiln_close(model);
+    ck_assert_uint_eq(memory_in_use(), 0);
+}
+END_TEST
+
+START_TEST(feeds_an_output_back)
+{
+    GraphkilnModel *model = graphkiln_open(DOUBLER, strlen(DOUBLER), 1, &error);
+    GraphkilnTensor tensor = {"x", "int32", 1, (int64_t[]){2}, (int32_t[]){1, -3}};
+    for (int step = 0; step < 3; step++) {
+        tensor.name = "x";
+        ck_assert(graphkiln_run(model, &tensor, 1, &error));
+        ck_assert(graphkiln_output(model, "y", &tensor, &error));
+    }
+    ck_assert_mem_eq(tensor.data, ((int32_t[]){8, -24}), 8);
+    ck_assert_int_eq(graphkiln_step(model), 3);
+    ck_assert(graphkiln_variable(model, "by", &tensor, &error));
+    ck_assert_int_eq(*(const int32_t *)tensor.data, 2);
+
+    tensor.name = "x";
+    ck_assert(!graphkiln_run(model, &tensor, 1, &error));
+    ck_assert_str_eq(error.code, "shape_mismatch");
+    ck_assert(!graphkiln_output(model, "y", &tensor, NULL));
+    graphkiln_close(model);
+    ck_assert_uint_eq(memory_in_use(), 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, builds_in_fragments_with_a_hook);
+    tcase_add_test(tests, feeds_an_output_back);
+}
