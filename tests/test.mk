@@ -12,7 +12,7 @@ PEERS := $(or $(GRAPHKILN_PEERS),$(or $(TMPDIR),/tmp)/peers)
 PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx onnxruntime onnxscript jax \
 	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn
 
-.PHONY: test run-tests sanitize peers conformance docs
+.PHONY: test run-tests sanitize golden peers conformance docs
 
 test: ## Install missing packages, then run the Check suites and the end-to-end tests.
 	@deploy/install-packages build test
@@ -26,6 +26,9 @@ sanitize: ## The same tests under AddressSanitizer and UndefinedBehaviorSanitize
 
 docs: ## Write docs/ops.md from the op registry.
 	@UPDATE_DOCS=1 $(MAKE) -s run/tests/docs/op_reference_test
+
+golden: ## Write the passes' expected texts again. Read the diff before committing it.
+	@GRAPHKILN_WRITE_GOLDEN=1 $(MAKE) -s run/tests/ir/passes/golden_test
 
 peers:
 	@.ci/conda-env "$(PEERS)" $(PEER_PACKAGES)

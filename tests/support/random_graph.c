@@ -1,0 +1,555 @@
+#include "tests/support/random_graph.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ir/core/element.h"
+
+enum {
+    MOST_ELEMENTS = 12000,
+    FIRST_BOUND = 4, /* Of the data. */
+    TAME_BOUND = 32, /* Sums of products of such numbers are exact in float32. */
+};
+
+static const double rounding_error = 2e-5;
+
+/* A name in the program, and what is certain of its finite values. */
+typedef struct Name {
+    const char *text;
+    Type type;
+    double bound;
+    double error;
+    bool has_loose_zeros; /* Their signs depend on the order of a sum. */
+    ValueKind kind;
+    int depth; /* Of the block that made it. */
+    bool is_read;
+} Name;
+
+typedef struct Generator {
+    Arena *arena;
+    unsigned short state[3];
+    Writer text;
+    RandomGraph graph;
+    VEC(Name *) visible;
+    int name_count;
+    int depth;
+} Generator;
+
+static int64_t below(Generator *g, int64_t limit)
+{
+    return (nrand48(g->state) >> 8) % limit;
+}
+
+static bool one_in(Generator *g, int odds)
+{
+    return below(g, odds) == 0;
+}
+
+#define ANY_OF(g, T, ...) ((T[]){__VA_ARGS__}[below(g, COUNT_OF(((T[]){__VA_ARGS__})))])
+#define ANY_WORD(g, ...) ANY_OF(g, const char *, __VA_ARGS__)
+
+static bool is_float(const Name *x)
+{
+    return dtype_in(x->type.dtype, DTYPES_FLOAT);
+}
+
+static DType any_dtype(Generator *g)
+{
+    if (!one_in(g, 3))
+        return DTYPE_FLOAT32;
+    return ANY_OF(g, DType, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_BFLOAT16, DTYPE_INT32, DTYPE_INT64,
+                  DTYPE_INT8, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT32, DTYPE_UINT64);
+}
+
+/* A size that keeps `others` times it within the limit. */
+static int64_t any_size(Generator *g, int64_t others)
+{
+    if (one_in(g, 40))
+        return 0;
+    int64_t size = one_in(g, 3) ? ANY_OF(g, int64_t, 8, 16, 17, 33, 64, 100, 515, 1030, 2500)
+                                : 1 + below(g, 5);
+    return size * (others ? others : MOST_ELEMENTS / 5) > MOST_ELEMENTS ? 1 : size;
+}
+
+static Shape any_shape(Generator *g)
+{
+    Shape shape = SCALAR_SHAPE;
+    for (int rank = ANY_OF(g, int, 0, 1, 2, 2, 2, 3, 3, 4); rank > 0; rank--)
+        shape_append(&shape, any_size(g, shape_count(&shape)));
+    return shape;
+}
+
+static Name *add_name(Generator *g, Name model)
+{
+    Name *name = NEW(g->arena, Name);
+    *name = (Name){arena_format(g->arena, "t%d", g->name_count++),
+                   model.type,
+                   model.bound,
+                   model.error,
+                   model.has_loose_zeros,
+                   .depth = g->depth};
+    PUSH(g->arena, &g->visible, name);
+    return name;
+}
+
+/* Writes an op whose result is like `model`. */
+static PRINTF_LIKE(3) Name *emit(Generator *g, Name model, const char *format, ...)
+{
+    char statement[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(statement, sizeof statement, format, arguments);
+    va_end(arguments);
+    Name *name = add_name(g, model);
+    write_format(&g->text, "%s = %s\n", name->text, statement);
+    return name;
+}
+
+static const char *use(Name *x)
+{
+    x->is_read = true;
+    return x->text;
+}
+
+static void add_data(Generator *g, const Name *name, int64_t low, int64_t high)
+{
+    DType dtype = name->type.dtype;
+    int64_t count = shape_count(&name->type.shape);
+    char *bytes = arena_alloc(g->arena, (size_t)type_bytes(&name->type));
+    bool has_specials = is_float(name) && one_in(g, 3);
+    for (int64_t i = 0; i < count; i++) {
+        double number = (double)(low + below(g, high - low + 1));
+        if (number == 0 && one_in(g, 2))
+            number = -0.0;
+        if (has_specials && one_in(g, 2 + (int)count / 3))
+            number = ANY_OF(g, double, NAN, INFINITY, -INFINITY);
+        element_from_double(dtype, number, bytes + i * dtype_size(dtype));
+    }
+    PUSH(g->arena, &g->graph.data, (NamedTensor){name->text, {name->type, bytes}});
+}
+
+static Name *new_input(Generator *g, Type type, int64_t low, int64_t high)
+{
+    Name *name = add_name(g, (Name){.type = type, .bound = (double)(high > -low ? high : -low)});
+    write_format(&g->text, "input %s %s\n", name->text, type_text(&type).text);
+    add_data(g, name, low, high);
+    return name;
+}
+
+/* A variable's bound must hold for whatever it is assigned. */
+static Name *new_source(Generator *g, Type type)
+{
+    if (one_in(g, 8) && shape_count(&type.shape) > 0) {
+        Name *filler = add_name(g, (Name){.type = {type.dtype}, .bound = 2});
+        filler->kind = VALUE_CONSTANT;
+        write_format(&g->text, "constant %s %s {'data': %d}\n", filler->text,
+                     type_text(&filler->type).text,
+                     (int)below(g, type.dtype == DTYPE_BOOL ? 2 : 3));
+        return emit(g, (Name){.type = type, .bound = 2}, "expand %s {'shape': %s}", use(filler),
+                    shape_text(&type.shape).text);
+    }
+    if (one_in(g, 2))
+        return new_input(g, type, -FIRST_BOUND, FIRST_BOUND);
+    Name *name = add_name(g, (Name){.type = type, .bound = TAME_BOUND});
+    name->kind = VALUE_VARIABLE;
+    write_format(&g->text, "variable %s %s {'location': {'storage': '%s'}}\n", name->text,
+                 type_text(&type).text, one_in(g, 6) ? "OffChip" : "OnChip");
+    add_data(g, name, -FIRST_BOUND, FIRST_BOUND);
+    PUSH(g->arena, &g->graph.variables, name->text);
+    return name;
+}
+
+/* Mostly a recent one, so that chains grow. */
+static Name *any_name(Generator *g)
+{
+    int count = g->visible.count;
+    if (count == 0 || one_in(g, 12))
+        return new_source(g, (Type){any_dtype(g), any_shape(g)});
+    return g->visible.items[count - 1 - below(g, one_in(g, 3) || count < 2 ? count : 2)];
+}
+
+static Name *any_exact(Generator *g)
+{
+    Name *x = any_name(g);
+    while (x->error > 0)
+        x = any_name(g);
+    return x;
+}
+
+static Name *exact_of_type(Generator *g, Type type)
+{
+    int64_t start = below(g, g->visible.count);
+    for (int i = 0; i < g->visible.count; i++) {
+        Name *x = g->visible.items[(start + i) % g->visible.count];
+        if (type_equal(&x->type, &type) && x->error == 0 && !one_in(g, 3))
+            return x;
+    }
+    return new_source(g, type);
+}
+
+/* One that broadcasts to x. */
+static Name *partner_of(Generator *g, const Name *x)
+{
+    Type type = x->type;
+    if (one_in(g, 2))
+        return exact_of_type(g, type);
+    int dropped = (int)below(g, type.shape.rank + 1);
+    type.shape = shape_from(x->type.shape.dims + dropped, type.shape.rank - dropped);
+    for (int axis = 0; axis < type.shape.rank; axis++)
+        type.shape.dims[axis] = one_in(g, 3) ? 1 : type.shape.dims[axis];
+    return exact_of_type(g, type);
+}
+
+/* Integers wrap, so they need no bound. */
+static Name *tame(Generator *g, Name *x)
+{
+    if (x->bound <= TAME_BOUND || !is_float(x))
+        return x;
+    Name tamed = *x;
+    tamed.bound = 9;
+    if (one_in(g, 2))
+        return emit(g, tamed, "fmod %s 7", use(x));
+    return emit(g, tamed, "clip %s {'min': -9, 'max': 9}", use(x));
+}
+
+static Name joined(const Name *x, const Name *y, double bound)
+{
+    return (Name){.type = x->type,
+                  .bound = bound,
+                  .error = x->error + y->error,
+                  .has_loose_zeros = x->has_loose_zeros || y->has_loose_zeros};
+}
+
+static Name *add_unary(Generator *g, Name *x)
+{
+    if (x->error > 0 || !is_float(x))
+        return emit(g, *x, "%s %s", ANY_WORD(g, "negate", "abs", "identity"), use(x));
+    if (one_in(g, 2))
+        return emit(g, *x, "%s %s", ANY_WORD(g, "negate", "abs", "relu", "sign", "detach"), use(x));
+    Name result = *x;
+    result.bound++;
+    if (one_in(g, 3))
+        return emit(g, result, "div %s %s", use(x), ANY_WORD(g, "1", "-1"));
+    return emit(g, result, "%s %s %s", ANY_WORD(g, "add", "sub", "mul"), use(x),
+                ANY_WORD(g, "0", "-0.0", "1", "-1"));
+}
+
+static Name *add_binary(Generator *g, Name *x)
+{
+    if (x->error > 0) {
+        Name *y = tame(g, partner_of(g, x));
+        Name sum = joined(x, y, x->bound + y->bound);
+        sum.error += sum.bound * 2e-7;
+        return emit(g, sum, "%s %s %s", ANY_WORD(g, "add", "sub", "maximum"), use(x), use(y));
+    }
+    x = tame(g, x);
+    Name *y = tame(g, partner_of(g, x));
+    bool multiplies = one_in(g, 3);
+    Name result = joined(x, y, multiplies ? x->bound * y->bound : x->bound + y->bound);
+    const char *op = multiplies ? "mul" : ANY_WORD(g, "add", "add", "sub", "maximum", "minimum");
+    bool swaps = one_in(g, 2);
+    return emit(g, result, "%s %s %s", op, use(swaps ? y : x), use(swaps ? x : y));
+}
+
+static void add_selection(Generator *g, Name *x)
+{
+    Name *y = partner_of(g, x);
+    Name *z = partner_of(g, x);
+    Name *condition = emit(g, (Name){.type = {DTYPE_BOOL, x->type.shape}}, "%s %s %s",
+                           ANY_WORD(g, "less", "greater", "equal"), use(x), use(y));
+    g->visible.count--;
+    emit(g, joined(x, z, fmax(x->bound, z->bound)), "where %s %s %s", use(condition), use(x),
+         use(z));
+}
+
+static void add_cast(Generator *g, Name *x)
+{
+    Name result = *x;
+    result.type.dtype = any_dtype(g);
+    result.bound = is_float(x) && is_float(&result) ? x->bound : INFINITY;
+    Name *cast =
+        emit(g, result, "cast %s {'data_type': '%s'}", use(x), dtype_name(result.type.dtype));
+    if (cast->bound == INFINITY)
+        tame(g, cast);
+}
+
+static void add_rounded(Generator *g, Name *x)
+{
+    if (x->type.dtype != DTYPE_FLOAT32 && x->type.dtype != DTYPE_FLOAT64)
+        return;
+    x = tame(g, x);
+    Name result = {.type = x->type, .bound = x->bound, .error = rounding_error};
+    Name *divisor = one_in(g, 4) ? partner_of(g, x) : NULL;
+    if (divisor && !divisor->has_loose_zeros)
+        emit(g, result, "div %s %s", use(x), use(divisor));
+    else if (x->type.shape.rank > 0 && shape_count(&x->type.shape) > 0 && one_in(g, 2))
+        emit(g, result, "softmax %s {'axis': %d}", use(x), (int)below(g, x->type.shape.rank));
+    else
+        emit(g, result, "%s %s", ANY_WORD(g, "tanh", "sigmoid", "erf", "sin", "sqrt"), use(x));
+}
+
+static void add_reduction(Generator *g, Name *x)
+{
+    bool sums = x->error == 0 && one_in(g, 2);
+    x = sums ? tame(g, x) : x;
+    bool keeps_axes = one_in(g, 2);
+    Name result = *x;
+    Shape axes = {0};
+    result.type.shape.rank = 0;
+    for (int axis = 0; axis < x->type.shape.rank; axis++) {
+        int64_t size = x->type.shape.dims[axis];
+        bool is_reduced = (one_in(g, 2) || (axis == x->type.shape.rank - 1 && axes.rank == 0)) &&
+                          (sums || size > 0);
+        if (is_reduced)
+            shape_append(&axes, axis);
+        if (!is_reduced || keeps_axes)
+            shape_append(&result.type.shape, is_reduced ? 1 : size);
+        result.bound *= is_reduced && sums && size > 0 ? (double)size : 1;
+    }
+    if (axes.rank == 0)
+        return;
+    result.has_loose_zeros |= sums;
+    Name *reduced = emit(g, result, "%s %s {'axis': %s, 'keepdims': %s}",
+                         sums ? "sum" : ANY_WORD(g, "max", "min"), use(x), shape_text(&axes).text,
+                         keeps_axes ? "true" : "false");
+    if (keeps_axes && x->error == 0 && one_in(g, 2))
+        emit(g, joined(x, reduced, x->bound + reduced->bound), "sub %s %s", use(x), use(reduced));
+}
+
+static void add_matmul(Generator *g, Name *x)
+{
+    const Shape *shape = &x->type.shape;
+    if (shape->rank < 2)
+        return;
+    x = tame(g, x);
+    int last = shape->rank - 1;
+    int64_t depth = shape->dims[last];
+    int64_t rows = shape_count_between(shape, 0, last);
+    int64_t columns = any_size(g, rows > depth ? rows : depth);
+    bool is_batched =
+        one_in(g, 2) && shape_count_between(shape, 0, last - 1) * depth * columns <= MOST_ELEMENTS;
+    Type type = {x->type.dtype, is_batched ? *shape : SHAPE(0, 0)};
+    bool is_transposed = !is_batched && one_in(g, 2);
+    type.shape.dims[type.shape.rank - 2] = is_transposed ? columns : depth;
+    type.shape.dims[type.shape.rank - 1] = is_transposed ? depth : columns;
+    Name *y = tame(g, exact_of_type(g, type));
+    if (is_transposed) {
+        Name turned = *y;
+        turned.type.shape = SHAPE(depth, columns);
+        y = emit(g, turned, "transpose %s", use(y));
+    }
+    Name product = joined(x, y, x->bound * y->bound * (double)depth);
+    product.type.shape.dims[last] = columns;
+    product.has_loose_zeros = true;
+    emit(g, product, "matmul %s %s", use(x), use(y));
+}
+
+static void add_transpose(Generator *g, Name *x)
+{
+    Name result = *x;
+    Shape permutation = {x->type.shape.rank};
+    for (int axis = 0; axis < permutation.rank; axis++) {
+        int64_t other = below(g, axis + 1);
+        permutation.dims[axis] = permutation.dims[other];
+        permutation.dims[other] = axis;
+    }
+    for (int axis = 0; axis < permutation.rank; axis++)
+        result.type.shape.dims[axis] = x->type.shape.dims[permutation.dims[axis]];
+    emit(g, result, "transpose %s {'permutation': %s}", use(x), shape_text(&permutation).text);
+}
+
+static void add_reshape(Generator *g, Name *x)
+{
+    Name result = *x;
+    int64_t left = shape_count(&x->type.shape);
+    if (left == 0)
+        return;
+    result.type.shape.rank = 0;
+    for (int64_t axes = below(g, 4); axes > 0; axes--) {
+        int64_t factor = 1 + below(g, left < 40 ? left : 40);
+        while (left % factor != 0)
+            factor--;
+        shape_append(&result.type.shape, factor);
+        left /= factor;
+    }
+    shape_append(&result.type.shape, left);
+    emit(g, result, "reshape %s {'shape': %s}", use(x), shape_text(&result.type.shape).text);
+}
+
+static void add_expand(Generator *g, Name *x)
+{
+    Name result = *x;
+    Shape *shape = &result.type.shape;
+    shape->rank = 0;
+    if (x->type.shape.rank < 4)
+        shape_append(shape, 1);
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        shape_append(shape, x->type.shape.dims[axis]);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] == 1)
+            shape->dims[axis] = any_size(g, shape_count(shape));
+    }
+    emit(g, result, "expand %s {'shape': %s}", use(x), shape_text(shape).text);
+}
+
+static Name *reversed(Generator *g, Name *x)
+{
+    if (x->type.shape.rank == 0)
+        return x;
+    return emit(g, *x, "slice %s {'step': -1, 'axis': %d}", use(x),
+                (int)below(g, x->type.shape.rank));
+}
+
+/* Slices, joins, pads or gathers along one axis. */
+static void add_along_axis(Generator *g, Name *x)
+{
+    if (x->type.shape.rank == 0 || shape_count(&x->type.shape) == 0)
+        return;
+    Name result = *x;
+    int axis = (int)below(g, x->type.shape.rank);
+    int64_t *size = &result.type.shape.dims[axis];
+    int64_t others = shape_count(&x->type.shape) / *size;
+    int64_t choice = shape_count(&x->type.shape) > MOST_ELEMENTS ? 0 : below(g, 6);
+    if (choice < 2) {
+        int start = (int)below(g, *size);
+        int stop = start + 1 + (int)below(g, *size - start);
+        int step = ANY_OF(g, int, 1, 1, 2, 3);
+        *size = (stop - start + step - 1) / step;
+        emit(g, result, "slice %s {'start': %d, 'stop': %d, 'step': %d, 'axis': %d}", use(x), start,
+             stop, step, axis);
+    } else if (choice == 2) {
+        reversed(g, x);
+    } else if (choice == 3) {
+        *size = one_in(g, 2) ? *size : any_size(g, others);
+        Name *y = exact_of_type(g, result.type);
+        result = joined(&result, y, fmax(x->bound, y->bound));
+        *size += x->type.shape.dims[axis];
+        emit(g, result, "concat %s %s {'axis': %d}", use(x), use(y), axis);
+    } else if (choice == 4) {
+        result.type.shape.dims[x->type.shape.rank - 1] += 3;
+        emit(g, result, "constant_pad %s {'pads': [1, 2]}", use(x));
+    } else {
+        Name *indices =
+            new_input(g, (Type){DTYPE_INT32, SHAPE(any_size(g, others))}, -*size, *size - 1);
+        *size = indices->type.shape.dims[0];
+        emit(g, result, "gather %s %s {'axis': %d}", use(x), use(indices), axis);
+    }
+}
+
+static Name *any_variable(Generator *g, const Type *type, const Name *unwanted)
+{
+    FOR_EACH (x, g->visible) {
+        bool fits = !type || type_equal(&x->type, type);
+        if (x->kind == VALUE_VARIABLE && x != unwanted && fits && one_in(g, 2))
+            return x;
+    }
+    return NULL;
+}
+
+/* What a name held is often still needed, by a view of it or by the other half of a swap. */
+static void add_write(Generator *g, Name *x)
+{
+    if (x->kind == VALUE_RESULT && x->depth == g->depth && x->bound <= TAME_BOUND && one_in(g, 3)) {
+        Name *y = tame(g, partner_of(g, x));
+        write_format(&g->text, "add_ %s %s\n", x->text, use(y));
+        x->bound += y->bound;
+        x->has_loose_zeros |= y->has_loose_zeros;
+        return;
+    }
+    Name *target = any_variable(g, NULL, NULL);
+    if (!target)
+        return;
+    Name *other = any_variable(g, &target->type, target);
+    if (other) {
+        Name *held = emit(g, *target, "identity %s", target->text);
+        write_format(&g->text, "assign %s %s; assign %s %s\n", target->text, other->text,
+                     other->text, use(held));
+        return;
+    }
+    Name *value = one_in(g, 2) ? reversed(g, target) : exact_of_type(g, target->type);
+    value = tame(g, one_in(g, 2) ? add_binary(g, value) : value);
+    if (!value->has_loose_zeros)
+        write_format(&g->text, "assign %s %s\n", target->text, use(value));
+}
+
+static void add_op(Generator *g);
+
+/* Fills a block, and gives the marker that ends it two results like `x`. */
+static void add_block_body(Generator *g, Name *x, Name *y, const char *marker, int outer_count)
+{
+    g->depth++;
+    for (int64_t count = below(g, 4); count > 0; count--)
+        add_op(g);
+    Name *first = tame(g, one_in(g, 4) ? y : add_binary(g, reversed(g, y)));
+    Name *second = tame(g, one_in(g, 2) ? x : exact_of_type(g, x->type));
+    write_format(&g->text, "%s %s %s", marker, use(first), use(second));
+    g->visible.count = outer_count;
+    g->depth--;
+}
+
+static void add_block(Generator *g, Name *x)
+{
+    x = tame(g, x);
+    Name *y = tame(g, exact_of_type(g, x->type));
+    Name model = {.type = x->type, .bound = TAME_BOUND, .has_loose_zeros = true};
+    bool is_loop = one_in(g, 2);
+    Name *results[] = {add_name(g, model), add_name(g, model)};
+    int outer_count = g->visible.count -= 2;
+    const char *end = arena_format(g->arena, "%s, %s = %s", results[0]->text, results[1]->text,
+                                   is_loop ? "end_for_loop" : "end_if_block");
+    if (is_loop) {
+        Name *carried[] = {add_name(g, model), add_name(g, model)};
+        write_format(&g->text, "%s, %s = start_for_loop %s %s\n", carried[0]->text,
+                     carried[1]->text, use(x), use(y));
+        add_block_body(g, carried[0], carried[1], end, outer_count);
+        write_format(&g->text, " {'trip_count': %d}", (int)below(g, 4));
+    } else {
+        write_format(&g->text, "start_if_block %s\n", new_input(g, (Type){DTYPE_BOOL}, 0, 1)->text);
+        g->visible.count--;
+        add_block_body(g, x, y, "start_else_block", outer_count);
+        write_char(&g->text, '\n');
+        add_block_body(g, y, x, end, outer_count);
+    }
+    write_char(&g->text, '\n');
+    PUSH(g->arena, &g->visible, results[0]);
+    PUSH(g->arena, &g->visible, results[1]);
+}
+
+static void add_op(Generator *g)
+{
+    typedef void (*Adder)(Generator *, Name *);
+    int64_t choice = below(g, 21);
+    if (choice < 2)
+        add_unary(g, any_name(g));
+    else if (choice < 6)
+        add_binary(g, any_name(g));
+    else if (choice < 13)
+        ANY_OF(g, Adder, add_reduction, add_reduction, add_transpose, add_reshape, add_expand,
+               add_along_axis, add_along_axis)
+    (g, any_name(g));
+    else if (choice < 20 || g->depth >= 2)
+        ANY_OF(g, Adder, add_selection, add_cast, add_rounded, add_matmul, add_matmul, add_write,
+               add_write)(g, any_exact(g));
+    else add_block(g, any_exact(g));
+}
+
+RandomGraph random_graph(Arena *arena, unsigned seed, int op_count)
+{
+    Generator g = {
+        arena,
+        {(unsigned short)(seed * 40503U), (unsigned short)seed, (unsigned short)(seed >> 16)}};
+    for (int i = 0; i < op_count; i++)
+        add_op(&g);
+    write_text(&g.text, "return");
+    FOR_EACH (x, g.visible) {
+        if (x->is_read && !one_in(&g, 8))
+            continue;
+        write_format(&g.text, " %s", x->text);
+        double tolerance = x->error + (x->has_loose_zeros ? 1e-300 : 0);
+        PUSH(arena, &g.graph.outputs, (Observed){x->text, tolerance});
+    }
+    g.graph.text = writer_move_to(arena, &g.text);
+    return g.graph;
+}
