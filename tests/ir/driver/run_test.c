@@ -35,10 +35,10 @@ START_TEST(replies_in_both_encodings)
     Pieces pieces;
     ck_assert_int_eq(run_reply(model->run, ENCODING_SAFETENSORS, &pieces, &error), STATUS_OK);
     ck_assert_ptr_eq(pieces.items[1].bytes, model_output(model, "y").bytes);
-    Safetensors file =
-        safetensors_read(&model->arena, pieces_join(&model->arena, pieces), pieces_size(pieces));
-    assert_tensor(*named_tensor_find(file.tensors, "y"), "[2, 103]", 0);
-    ck_assert_str_eq(safetensors_metadata(&file, "step"), "1");
+    const char *header =
+        requote(&model->arena, "{'__metadata__':{'step':'1'},"
+                               "'y':{'dtype':'I32','shape':[2],'data_offsets':[0,8]}}");
+    ck_assert_mem_eq((const char *)pieces.items[0].bytes + 8, header, strlen(header));
     model_free(model);
     ck_assert_uint_eq(memory_in_use(), 0);
 }

@@ -26,8 +26,8 @@ static const char CALLER[] =
     "{'inputs': [{'name': 'x', 'dtype': 'int32', 'shape': [2, 3]}],"
     " 'variables': [{'name': 'calls', 'dtype': 'int32', 'data': 0}],"
     " 'ops': [{'op': 'add_', 'inputs': ['calls', 1]},"
-    "         {'op': 'transpose', 'inputs': ['x'], 'outputs': ['t']},"
-    "         {'op': 'callCpuOp', 'inputs': ['t'], 'outputs': ['y'],"
+    "         {'op': 'transpose', 'inputs': ['x'], 'outputs': ['flipped']},"
+    "         {'op': 'callCpuOp', 'inputs': ['flipped'], 'outputs': ['y'],"
     "          'attrs': {'id': 'sum_rows', 'results': [{'dtype': 'int32', 'shape': [3]}]}}],"
     " 'outputs': ['y']}";
 
