@@ -51,29 +51,31 @@ static uint16_t half_bits(DType dtype, double number)
     return bits;
 }
 
-static double find_shortest_half(DType dtype, double number)
+static double find_shortest_half(DType dtype, uint16_t bits)
 {
+    double number = element_to_double(dtype, &bits);
+    if (!isfinite(number) || (fabs(number) < SMALL_INTEGER_LIMIT && number == trunc(number)))
+        return number;
     for (int precision = 0;; precision++) {
         char text[DECIMAL_CAPACITY];
         char *end =
             rounded_to_chars(text, text + sizeof text, number, CHARS_SCIENTIFIC, precision).end;
         double rounded = 0;
         decimal_parse(text, (size_t)(end - text), &rounded);
-        if (half_bits(dtype, rounded) == half_bits(dtype, number))
+        if (half_bits(dtype, rounded) == bits)
             return rounded;
     }
 }
 
-/* The decimal of fewest digits that rounds to a float16 or bfloat16, remembered once found. */
-static double shortest_half(DType dtype, double number)
+double decimal_of_half(DType dtype, const void *element)
 {
     static _Atomic double found[2][UINT16_MAX + 1];
-    if (fabs(number) < SMALL_INTEGER_LIMIT && number == (int)number)
-        return number;
-    _Atomic double *entry = &found[dtype == DTYPE_BFLOAT16][half_bits(dtype, number)];
+    uint16_t bits;
+    memcpy(&bits, element, sizeof bits);
+    _Atomic double *entry = &found[dtype == DTYPE_BFLOAT16][bits];
     double shortest = atomic_load_explicit(entry, memory_order_relaxed);
     if (shortest == 0) {
-        shortest = find_shortest_half(dtype, number);
+        shortest = find_shortest_half(dtype, bits);
         atomic_store_explicit(entry, shortest, memory_order_relaxed);
     }
     return shortest;
@@ -85,8 +87,6 @@ size_t decimal_format(char text[DECIMAL_CAPACITY], DType dtype, double number)
     char *end;
     if (dtype == DTYPE_FLOAT32 && fabs(number) != ROUNDS_TWICE)
         end = float_to_chars(text, last, (float)number).end;
-    else if (dtype_in(dtype, DTYPES_HALF))
-        end = double_to_chars(text, last, shortest_half(dtype, number)).end;
     else
         end = double_to_chars(text, last, number).end;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ir/core/element.h"
+#include "ir/formats/decimal.h"
 
 /* An empty tensor may declare any number of empty lists. Past this many it is written flat. */
 enum {
@@ -23,7 +24,9 @@ static void put_integer(Writer *writer, DType dtype, int64_t bits)
 
 void put_element(Writer *writer, DType dtype, const void *element)
 {
-    if (dtype_in(dtype, DTYPES_FLOAT8 | DTYPES_FLOAT)) {
+    if (dtype_in(dtype, DTYPES_HALF)) {
+        put_double(writer, decimal_of_half(dtype, element));
+    } else if (dtype_in(dtype, DTYPES_FLOAT8 | DTYPES_FLOAT)) {
         put_float(writer, dtype, element_to_double(dtype, element));
     } else if (dtype_in(dtype, DTYPES_COMPLEX)) {
         put_tensor_data(writer, &(Type){dtype_part(dtype), SHAPE(2)}, element);

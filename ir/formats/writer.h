@@ -55,7 +55,7 @@ void put_null(Writer *writer);
 
 /* The fewest digits that read back exactly, or "NaN", "Infinity" or "-Infinity". */
 void put_double(Writer *writer, double number);
-void put_float(Writer *writer, DType dtype, double number); /* A value of a real float dtype. */
+void put_float(Writer *writer, DType dtype, double number); /* Of a float32 or a float64. */
 
 void put_ints(Writer *writer, const int64_t *numbers, int count);
 
