@@ -81,5 +81,5 @@ $(BUILD)/%.a:
 $(PROGRAM): $(BUILD)/server/main.o $(ARCHIVES)
 	$(LINK) $^ $(LDLIBS) -o $@
 
-include deploy/package.mk tests/test.mk tests/lint.mk tests/fuzz.mk
+include deploy/package.mk tests/test.mk tests/lint.mk tests/fuzz.mk tests/reliability.mk
 -include $(call files,$(addprefix $(BUILD)/,server api ir store tests docs),*.d)
