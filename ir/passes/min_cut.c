@@ -7,7 +7,7 @@
 enum {
     NO_ARC = -1,
     UNREACHED = 0,
-    MAX_VISITS_PER_ARC = 1000,
+    MAX_VISITS_PER_ARC = 300,
 };
 
 typedef struct Flow {

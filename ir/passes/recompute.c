@@ -23,6 +23,7 @@ static const double segment_scales[] = {1, 0.5, 2, 0.25, 4};
 typedef struct Checkpoints {
     const OpDef *op;
     Replay replay;
+    Views views;
     bool any_replayed;
 } Checkpoints;
 
@@ -42,10 +43,10 @@ static void mark_between_checkpoints(Checkpoints *c, const Region *region)
     if (!segment || !has_backward)
         return;
     c->any_replayed = true;
-    mark_replayable(&c->replay, region, segment);
+    mark_replayable(&c->replay, c->views, region, segment);
     FOR_EACH (node, region->nodes) {
         if (node->op == c->op)
-            c->replay.is_replayed[view_base(node->in.items[0])->id] =
+            c->replay.is_replayed[view_base(c->views, node->in.items[0])->id] =
                 c->replay.is_replayed[node_result(node)->id] = false;
     }
 }
@@ -78,6 +79,7 @@ static bool obey_checkpoints(Module *module)
     if (!has_op(&module->main, c.op))
         return false;
     c.replay = replay_new(module);
+    c.views = find_views(module);
     mark_between_checkpoints(&c, &module->main);
     rewrite_region(module, &module->main, drop_checkpoint, (void *)c.op);
     if (c.any_replayed) {

@@ -10,11 +10,11 @@
 typedef struct Replayer {
     Module *module;
     const Replay *replay;
+    Views views;
     Builder b;
     Value **twin;    /* By id: what stands for a forward value in the backward pass. */
     int *visited_in; /* By id: the last rebuilding that met it. */
     int rebuilding;
-    int first_new_id;
     Map listed; /* The names in `recomputed`. */
 } Replayer;
 
@@ -25,8 +25,13 @@ typedef struct Frontier {
     Value **gate;         /* By segment. */
 } Frontier;
 
+typedef struct Visit {
+    Node *node;
+    int next_input;
+} Visit;
+
 typedef struct Rebuilding {
-    Values path;
+    VEC(Visit) path;
     Nodes nodes; /* In an order in which they can run. */
     Values kept;
 } Rebuilding;
@@ -37,11 +42,26 @@ Replay replay_new(const Module *module)
                     NEW_ARRAY(module->arena, bool, module->value_count)};
 }
 
-Value *view_base(Value *value)
+static void find_views_in(Views views, const Region *region)
 {
-    while (value && primitive_is_view(value_primitive(value)))
-        value = value->producer->in.items[0];
-    return value;
+    FOR_EACH (node, region->nodes) {
+        if (primitive_is_view(node->op->primitive))
+            views.base[node_result(node)->id] = view_base(views, node->in.items[0]);
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            find_views_in(views, node->regions[i]);
+    }
+}
+
+Views find_views(const Module *module)
+{
+    Views views = {NEW_ARRAY(module->arena, Value *, module->value_count)};
+    find_views_in(views, &module->main);
+    return views;
+}
+
+Value *view_base(Views views, Value *value)
+{
+    return value && views.base[value->id] ? views.base[value->id] : value;
 }
 
 bool is_activation(const Value *value)
@@ -69,7 +89,7 @@ static bool can_run_again(const Node *node)
     return !node_result(node)->known && !node_can_fail(node) && !node_has_effect(node);
 }
 
-void mark_replayable(Replay *replay, const Region *region, int last_segment)
+void mark_replayable(Replay *replay, Views views, const Region *region, int last_segment)
 {
     FOR_EACH (node, region->nodes) {
         if (node->is_backward || !node->out.count || primitive_is_view(node->op->primitive))
@@ -77,7 +97,7 @@ void mark_replayable(Replay *replay, const Region *region, int last_segment)
         int segment = replay->segment[node_result(node)->id];
         replay->is_replayed[node_result(node)->id] = segment != last_segment && can_run_again(node);
         FOR_EACH (input, node->in) {
-            const Value *base = view_base(input);
+            const Value *base = view_base(views, input);
             if (is_activation(base) && replay->segment[base->id] != segment)
                 replay->is_replayed[base->id] = false;
         }
@@ -96,10 +116,11 @@ static bool needs_barrier(const Value *value)
     return !value->known && (value->kind == VALUE_RESULT || value->kind == VALUE_INPUT);
 }
 
-/* Returns the first input that is still to be rebuilt, and notes the kept ones before it. */
-static Value *next_to_visit(Replayer *r, Rebuilding *work, const Node *node)
+/* Returns the next input that is still to be rebuilt, and notes the kept ones before it. */
+static Value *next_to_visit(Replayer *r, Rebuilding *work, Visit *visit)
 {
-    FOR_EACH (input, node->in) {
+    while (visit->next_input < visit->node->in.count) {
+        Value *input = visit->node->in.items[visit->next_input++];
         if (!input || r->twin[input->id] || r->visited_in[input->id] == r->rebuilding)
             continue;
         r->visited_in[input->id] = r->rebuilding;
@@ -115,14 +136,14 @@ static Rebuilding trace_back(Replayer *r, Value *wanted)
 {
     Rebuilding work = {0};
     r->rebuilding++;
-    PUSH(r->b.arena, &work.path, wanted);
+    PUSH(r->b.arena, &work.path, (Visit){wanted->producer});
     while (work.path.count) {
-        Node *node = work.path.items[work.path.count - 1]->producer;
-        Value *input = next_to_visit(r, &work, node);
+        Visit *visit = &work.path.items[work.path.count - 1];
+        Value *input = next_to_visit(r, &work, visit);
         if (input) {
-            PUSH(r->b.arena, &work.path, input);
+            PUSH(r->b.arena, &work.path, (Visit){input->producer});
         } else {
-            PUSH(r->b.arena, &work.nodes, node);
+            PUSH(r->b.arena, &work.nodes, visit->node);
             work.path.count--;
         }
     }
@@ -180,7 +201,7 @@ static Value *gate_for(Frontier *frontier, int segment)
 static void rebuild_inputs(Replayer *r, Frontier *frontier, Node *node)
 {
     FOR_EACH (input, node->in) {
-        const Value *base = view_base(input);
+        const Value *base = view_base(r->views, input);
         if (!is_activation(base) || !r->replay->is_replayed[base->id])
             continue;
         if (!r->twin[input->id]) {
@@ -194,15 +215,15 @@ static void rebuild_inputs(Replayer *r, Frontier *frontier, Node *node)
     }
 }
 
-static void note_stored_gradients(Replayer *r, Frontier *frontier, const Node *node)
+static void note_stored_gradients(const Replayer *r, Frontier *frontier, const Node *node)
 {
     Primitive primitive = node->op->primitive;
     if (primitive_is_elementwise(primitive) || primitive_is_reduction(primitive) ||
         primitive_is_view(primitive))
         return;
     FOR_EACH (input, node->in) {
-        Value *base = view_base(input);
-        if (is_gradient(base) && base->id < r->first_new_id)
+        Value *base = view_base(r->views, input);
+        if (is_gradient(base))
             frontier->latest_stored = base;
     }
 }
@@ -219,8 +240,8 @@ static void replay_region(Replayer *r, Region *region)
         if (node->is_backward) {
             note_stored_gradients(r, &frontier, node);
             rebuild_inputs(r, &frontier, node);
-            if (node->out.count && is_gradient(view_base(node_result(node))))
-                frontier.latest = view_base(node_result(node));
+            if (node->out.count && is_gradient(view_base(r->views, node_result(node))))
+                frontier.latest = view_base(r->views, node_result(node));
         }
         PUSH(r->b.arena, &region->nodes, node);
     }
@@ -234,7 +255,7 @@ void apply_replay(Module *module, const Replay *replay)
         .b = builder_for(module, &module->main),
         .twin = NEW_ARRAY(module->arena, Value *, module->value_count),
         .visited_in = NEW_ARRAY(module->arena, int, module->value_count),
-        .first_new_id = module->value_count,
+        .views = find_views(module),
     };
     r.b.is_backward = r.b.decomposes_all = true;
     FOR_EACH (name, module->recomputed)

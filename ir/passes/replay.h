@@ -15,15 +15,22 @@ typedef struct Replay {
 
 Replay replay_new(const Module *module);
 
-/* The value whose elements `value` is a view of, or itself. */
-Value *view_base(Value *value);
+/* By Value.id: the value that it is a view of, however indirectly, or NULL if it is no view. */
+typedef struct Views {
+    Value **base;
+} Views;
+
+Views find_views(const Module *module);
+
+/* The value whose elements `value` shows, which may be itself. NULL gives NULL. */
+Value *view_base(Views views, Value *value);
 
 /* Whether it is a forward node's result that takes memory to keep. */
 bool is_activation(const Value *value);
 
 /* With the segments set, marks in this region all that can be replayed: not what crosses into
  * another segment, nor anything in `last_segment`, which the backward pass needs at once. */
-void mark_replayable(Replay *replay, const Region *region, int last_segment);
+void mark_replayable(Replay *replay, Views views, const Region *region, int last_segment);
 
 /* Rewrites the module, and adds to `recomputed`. No value is computed more than twice. */
 void apply_replay(Module *module, const Replay *replay);

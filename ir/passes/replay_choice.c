@@ -21,6 +21,7 @@ typedef struct Chooser {
     Replay replay;
     double segment_scale;
     double flops_per_byte;
+    Views views;
     /* By id. */
     bool *is_saved; /* A backward node reads it. */
     int *last_read; /* By a forward node: its place in the region. */
@@ -42,7 +43,7 @@ static void find_reads(Chooser *c, const Region *region)
         if (primitive_is_view(node->op->primitive))
             continue;
         FOR_EACH (input, node->in) {
-            const Value *base = view_base(input);
+            const Value *base = view_base(c->views, input);
             if (!is_activation(base))
                 continue;
             if (node->is_backward)
@@ -124,7 +125,7 @@ static void add_node(Chooser *c, Network *network, const Node *node, double pric
         vertex = network_add_vertex(network);
         network_add_arc(network, NETWORK_SOURCE, vertex, cost_of(node));
         FOR_EACH (input, node->in) {
-            const Value *base = view_base(input);
+            const Value *base = view_base(c->views, input);
             if (is_activation(base))
                 network_add_arc(network, c->needed[base->id], vertex, INFINITY);
         }
@@ -168,15 +169,17 @@ static void choose_in_region(Chooser *c, const Region *region)
     if (profile.total == 0)
         return;
     choose_segments(c, region, &profile);
-    mark_replayable(&c->replay, region, 0);
+    mark_replayable(&c->replay, c->views, region, 0);
     keep_what_is_dear(c, region, &profile);
 }
 
 Replay choose_replay(const Module *module, double segment_scale, double flops_per_byte)
 {
+    deadline_enforce(module->deadline);
     Arena *arena = module->arena;
     Chooser c = {arena, replay_new(module), segment_scale, flops_per_byte};
     Arena mark = *arena;
+    c.views = find_views(module);
     c.is_saved = NEW_ARRAY(arena, bool, module->value_count);
     c.last_read = NEW_ARRAY(arena, int, module->value_count);
     c.computed = NEW_ARRAY(arena, int, module->value_count);
