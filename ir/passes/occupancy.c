@@ -8,8 +8,8 @@
 
 enum {
     MAX_TREE_DEPTH = 32,
-    MAX_SWEEPS = 256,
-    MAX_RANGES = 1024, /* In one list. Past that a range joins its neighbour, gap and all. */
+    MAX_WORK_FOR_A_CLAIM = 8192,
+    MAX_RANGES = 1024, /* In one list. */
 };
 
 typedef struct Range {
@@ -28,6 +28,7 @@ struct Occupancy {
     Arena *arena;
     int leaves; /* A power of two. Node 1 is the root, and node leaves + m is moment m. */
     Span *nodes;
+    int64_t work;
 };
 
 /* A walk up one list. */
@@ -42,6 +43,7 @@ typedef struct Query {
     int part_count;
     Cursor cursors[4 * MAX_TREE_DEPTH];
     int cursor_count;
+    int work; /* Lists and ranges looked at. */
 } Query;
 
 Occupancy *occupancy_new(Arena *arena, int moments)
@@ -68,6 +70,19 @@ static int first_reaching(const Ranges *ranges, int64_t address)
     return low;
 }
 
+/* In a full list, stretches the range over the gap to a neighbour, so that it merges with that. */
+static Range fit_into(const Ranges *ranges, Range range)
+{
+    if (ranges->count < MAX_RANGES)
+        return range;
+    int next = first_reaching(ranges, range.start);
+    if (next == ranges->count)
+        range.start = ranges->items[next - 1].end;
+    else if (range.end < ranges->items[next].start)
+        range.end = ranges->items[next].start;
+    return range;
+}
+
 /* Returns false if the list covered the range already. */
 static bool add_range(Arena *arena, Ranges *ranges, Range range)
 {
@@ -75,16 +90,12 @@ static bool add_range(Arena *arena, Ranges *ranges, Range range)
     int end = first;
     while (end < ranges->count && ranges->items[end].start <= range.end)
         end++;
-    if (first == end && ranges->count < MAX_RANGES) {
+    if (first == end) {
         PUSH(arena, ranges, range);
         Range *place = ranges->items + first;
         memmove(place + 1, place, (size_t)(ranges->count - 1 - first) * sizeof range);
         *place = range;
         return true;
-    }
-    if (first == end) {
-        first -= first > 0;
-        end = first + 1;
     }
     Range *merged = ranges->items + first;
     if (merged->start <= range.start && range.end <= merged->end)
@@ -112,7 +123,7 @@ static void add_part(const Occupancy *occupancy, Query *query, int node)
 
 static void start_query(const Occupancy *occupancy, int first, int last, Query *query)
 {
-    query->part_count = query->cursor_count = 0;
+    query->part_count = query->cursor_count = query->work = 0;
     int left = occupancy->leaves + first, right = occupancy->leaves + last;
     for (int low = left, high = right + 1; low < high; low /= 2, high /= 2) {
         if (low % 2)
@@ -132,10 +143,12 @@ static int64_t sweep(Query *query, int64_t offset, int64_t bytes, int64_t alignm
 {
     for (int i = query->cursor_count - 1; i >= 0; i--) {
         Cursor *cursor = &query->cursors[i];
+        const Range *from = cursor->next;
         for (; cursor->next < cursor->end && cursor->next->start < offset + bytes; cursor->next++) {
             if (cursor->next->end > offset)
                 offset = (cursor->next->end + alignment - 1) & -alignment;
         }
+        query->work += 1 + (int)(cursor->next - from);
         if (cursor->next == cursor->end)
             *cursor = query->cursors[--query->cursor_count];
     }
@@ -146,13 +159,30 @@ static int64_t lowest_free(Query *query, int64_t bytes)
 {
     int64_t alignment = alignment_for(bytes);
     int64_t offset = 0;
-    for (int sweeps = 0; sweeps < MAX_SWEEPS; sweeps++) {
+    while (query->work < MAX_WORK_FOR_A_CLAIM) {
         int64_t raised = sweep(query, offset, bytes, alignment);
         if (raised == offset)
             return offset;
         offset = raised;
     }
+    for (int i = 0; i < query->cursor_count; i++)
+        query->cursors[i].next = query->cursors[i].end - 1;
     return sweep(query, offset, INT64_MAX / 2, alignment);
+}
+
+/* A node covers all that its children do, so one that needs no change ends the climb. */
+static void mark_taken(Occupancy *occupancy, int node, Range range)
+{
+    if (node < occupancy->leaves) {
+        Ranges *throughout = &occupancy->nodes[node].throughout;
+        add_range(occupancy->arena, throughout, fit_into(throughout, range));
+    }
+    for (; node; node /= 2) {
+        Ranges *sometime = &occupancy->nodes[node].sometime;
+        range = fit_into(sometime, range);
+        if (!add_range(occupancy->arena, sometime, range))
+            break;
+    }
 }
 
 int64_t occupancy_claim(Occupancy *occupancy, int first, int last, int64_t bytes)
@@ -160,14 +190,13 @@ int64_t occupancy_claim(Occupancy *occupancy, int first, int last, int64_t bytes
     Query query;
     start_query(occupancy, first, last, &query);
     int64_t offset = lowest_free(&query, bytes);
-
-    Range range = {offset, offset + bytes};
-    for (int i = 0; i < query.part_count; i++) {
-        int node = query.parts[i];
-        if (node < occupancy->leaves)
-            add_range(occupancy->arena, &occupancy->nodes[node].throughout, range);
-        while (node && add_range(occupancy->arena, &occupancy->nodes[node].sometime, range))
-            node /= 2;
-    }
+    for (int i = 0; i < query.part_count; i++)
+        mark_taken(occupancy, query.parts[i], (Range){offset, offset + bytes});
+    occupancy->work += query.work + query.part_count;
     return offset;
+}
+
+int64_t occupancy_work(const Occupancy *occupancy)
+{
+    return occupancy->work;
 }

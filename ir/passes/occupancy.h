@@ -14,4 +14,7 @@ Occupancy *occupancy_new(Arena *arena, int moments);
  * included, and returns its offset. If that takes too long to find, it takes one above all. */
 int64_t occupancy_claim(Occupancy *occupancy, int first, int last, int64_t bytes);
 
+/* The steps that its claims have taken so far. */
+int64_t occupancy_work(const Occupancy *occupancy);
+
 #endif

@@ -9,8 +9,9 @@
 
 enum {
     MAX_ROUNDS = 64,
-    MIN_ROUNDS = 4,
-    PLACEMENTS_FOR_SEARCH = 20000, /* Over all the rounds after MIN_ROUNDS. */
+    /* No round starts once this much work has been done. */
+    WORK_FOR_ANY_SEARCH = 1000000,
+    WORK_FOR_EACH_ITEM = 200,
 };
 
 /* How much waste ends the search. */
@@ -38,6 +39,7 @@ typedef struct Packer {
     int moments;
     int64_t lower_bound;
     int64_t best;
+    int64_t work_left;
 } Packer;
 
 int64_t *live_bytes_by_tick(Arena *arena, const Allocation *allocations, int count, int ticks)
@@ -116,6 +118,7 @@ static bool pack_round(Packer *p)
         if (item->offset + bytes > spanned)
             spanned = item->offset + bytes;
     }
+    p->work_left -= occupancy_work(occupancy);
     arena_rewind(p->arena, mark);
     if (spanned >= p->best)
         return false;
@@ -125,9 +128,9 @@ static bool pack_round(Packer *p)
     return true;
 }
 
-static bool is_good_enough(const Packer *p)
+static bool should_stop(const Packer *p)
 {
-    return (double)p->best <= GOOD_ENOUGH * (double)p->lower_bound;
+    return p->work_left <= 0 || (double)p->best <= GOOD_ENOUGH * (double)p->lower_bound;
 }
 
 static void prioritize(Packer *p, Order order)
@@ -147,15 +150,15 @@ static void promote_misfits(Packer *p)
 
 static void search(Packer *p)
 {
+    p->work_left = WORK_FOR_ANY_SEARCH + (int64_t)WORK_FOR_EACH_ITEM * p->items.count;
     Order best_order = LARGEST_FIRST;
-    for (Order order = 0; order < ORDER_COUNT && !is_good_enough(p); order++) {
+    for (Order order = 0; order < ORDER_COUNT && !should_stop(p); order++) {
         prioritize(p, order);
         if (pack_round(p))
             best_order = order;
     }
-    int rounds = MIN_ROUNDS + PLACEMENTS_FOR_SEARCH / p->items.count;
     prioritize(p, best_order);
-    for (int round = 0; round < rounds && round < MAX_ROUNDS && !is_good_enough(p); round++) {
+    for (int round = 0; round < MAX_ROUNDS && !should_stop(p); round++) {
         pack_round(p);
         promote_misfits(p);
     }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ir/passes/occupancy.h"
 #include "ir/plan/storage.h"
 #include "tests/support/suite.h"
 
@@ -82,20 +83,50 @@ START_TEST(long_chains_and_deep_stacks_pack_perfectly)
     arena_free(&arena);
 }
 
-/* Every other block lives on, which leaves more holes than one list of ranges may hold. */
+/* Every other block lives on, which leaves more holes than one list of ranges may hold. Smaller
+ * ones then come and go, in those holes and across them. */
 START_TEST(a_fragmented_arena_stays_sound)
 {
     enum {
-        COUNT = 6000
+        COUNT = 7000,
+        STRIPES = 5000,
+        TICKS = 16
     };
+    unsigned seed = 1;
     Arena arena = {0};
     Allocation *allocations = NEW_ARRAY(&arena, Allocation, COUNT);
     for (int i = 0; i < COUNT; i++) {
-        bool is_late = i >= 5000;
-        allocations[i] = (Allocation){is_late, is_late ? 1 : i % 2, (int64_t)(COUNT - i) * LINE};
+        int first = i < STRIPES ? 0 : rand_r(&seed) % TICKS;
+        int last = i < STRIPES ? i % 2 * (TICKS / 2) : first + rand_r(&seed) % (TICKS - first);
+        allocations[i] = (Allocation){first, last, (int64_t)(COUNT - i) * LINE};
     }
-    int64_t spanned = pack_allocations(&arena, allocations, COUNT, 2);
+    int64_t spanned = pack_allocations(&arena, allocations, COUNT, TICKS);
     ck_assert_int_eq(count_faults(allocations, COUNT, spanned), 0);
+    arena_free(&arena);
+}
+
+/* Stripes overflow the list of moments 2 and 3, but not that of moments 0 to 3, where one block
+ * hides most of them. What is then put between the last stripes must show in both. */
+START_TEST(a_full_list_hides_nothing_from_longer_lives)
+{
+    enum {
+        HIDDEN = 2200,
+        STRIPES = 2400,
+        COUNT = STRIPES + 40
+    };
+    Arena arena = {0};
+    Allocation *allocations = NEW_ARRAY(&arena, Allocation, COUNT);
+    allocations[0] = (Allocation){0, 0, (int64_t)HIDDEN * LINE};
+    for (int i = 1; i < STRIPES; i++)
+        allocations[i] = (Allocation){3 + i % 2, 4, LINE};
+    allocations[STRIPES] = (Allocation){2, 2, (int64_t)HIDDEN * LINE};
+    for (int i = STRIPES + 1; i < COUNT; i++)
+        allocations[i] = i < STRIPES + 20 ? (Allocation){2, 2, LINE} : (Allocation){0, 3, LINE};
+
+    Occupancy *occupancy = occupancy_new(&arena, 8);
+    for (Allocation *next = allocations; next < allocations + COUNT; next++)
+        next->offset = occupancy_claim(occupancy, next->first, next->last, next->bytes);
+    ck_assert_int_eq(count_faults(allocations, COUNT, INT64_MAX), 0);
     arena_free(&arena);
 }
 
@@ -104,4 +135,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, random_lifetimes_never_collide_and_pack_tightly);
     tcase_add_test(tests, long_chains_and_deep_stacks_pack_perfectly);
     tcase_add_test(tests, a_fragmented_arena_stays_sound);
+    tcase_add_test(tests, a_full_list_hides_nothing_from_longer_lives);
 }
