@@ -1,5 +1,6 @@
 """The commands that need no daemon, and what they exchange with one."""
 
+import hashlib
 import json
 import os
 import pathlib
@@ -75,6 +76,22 @@ class Compile(CommandTest):
         (self.folder / "counter.json").unlink()
         self.assertEqual(self.output("run counter.gkiln -i x.json"), [1, 102])
 
+    def test_version_1_of_the_file_keeps_its_meaning_and_its_id(self):
+        document = (
+            b'{"inputs":[{"name":"x","dtype":"float32","shape":[2]}],'
+            b'"constants":[{"name":"c","dtype":"float32","shape":[2],"data":[0.1,2.0]}],'
+            b'"ops":[{"op":"mul","inputs":["x","c"],"outputs":["y"]}],"outputs":["y"]}'
+        )
+        digest, size = hashlib.sha256(document).hexdigest(), len(document)
+        header = {
+            "__metadata__": {"format": "graphkiln", "version": "1", "id": digest},
+            "document": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]},
+        }
+        text = json.dumps(header).encode()
+        self.write("old.gkiln", len(text).to_bytes(8, "little") + text + document)
+        self.assertEqual(self.reply("inspect old.gkiln --json")["id"], digest)
+        self.assertEqual(self.output("run old.gkiln -i x.json"), [0.1, 4])
+
     def test_pipes(self):
         source = b"\xef\xbb\xbf" + json.dumps(COUNTER, indent=1).replace("\n", "\r\n").encode()
         artifact = self.command("compile - -o -", source).stdout
@@ -87,7 +104,9 @@ class Compile(CommandTest):
         self.assertEqual(self.names(), before)
 
     def test_flags_replace_options_and_outputs(self):
-        line = 'inspect counter.json --show document --inference --options {"seed":7} --result picked'
+        line = (
+            'inspect counter.json --show document --inference --options {"seed":7} --result picked'
+        )
         document = self.reply(line)
         self.assertEqual((document["options"]["seed"], document["options"]["inference"]), (7, True))
         self.assertEqual(document["outputs"], ["picked"])
@@ -197,6 +216,8 @@ class WithADaemon(CommandTest):
         inputs = {"x": [3, "NaN", -1, 2]}
         self.write("x.json", {"inputs": inputs})
         self.assertIn(b"--plugin", self.command("run sorter.json -i x.json", code=3).stderr)
-        self.assertEqual(self.output("run sorter.json -i x.json --plugin sort.so"), [-1, 2, 3, "NaN"])
+        self.assertEqual(
+            self.output("run sorter.json -i x.json --plugin sort.so"), [-1, 2, 3, "NaN"]
+        )
         with harness.Daemon("--plugin", library) as daemon, daemon.client() as client:
             self.assertEqual(client.evaluate(SORTER, inputs), {"y": [-1, 2, 3, "NaN"]})

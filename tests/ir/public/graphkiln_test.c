@@ -46,7 +46,7 @@ START_TEST(feeds_an_output_back)
         ck_assert(graphkiln_run(model, &tensor, 1, &error));
         ck_assert(graphkiln_output(model, "y", &tensor, &error));
     }
-    ck_assert_mem_eq(tensor.data, ((int32_t[]){8, -24}), 8);
+    assert_tensor((Tensor){{DTYPE_INT32, SHAPE(2)}, (void *)tensor.data}, "[8, -24]", 0);
     ck_assert_int_eq(graphkiln_step(model), 3);
     ck_assert(graphkiln_variable(model, "by", &tensor, &error));
     ck_assert_int_eq(*(const int32_t *)tensor.data, 2);
