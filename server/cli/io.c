@@ -66,32 +66,40 @@ static mode_t usual_mode(void)
     return DEFFILEMODE & ~mask;
 }
 
-static FILE *open_beside(Output *output, mode_t mode)
+static void open_temporary(Output *output)
 {
-    if (!realpath(output->name, output->path))
-        snprintf(output->path, sizeof output->path, "%s", output->name);
     snprintf(output->temporary, sizeof output->temporary, "%s.XXXXXX", output->path);
     int file = mkostemp(output->temporary, O_CLOEXEC);
     if (file < 0) {
         output->temporary[0] = '\0';
-        return NULL;
+        cannot_write(output->name);
     }
-    fchmod(file, mode);
-    return fdopen(file, "w");
+    struct stat old;
+    fchmod(file, stat(output->path, &old) == 0 ? old.st_mode & ACCESSPERMS : usual_mode());
+    output->stream = fdopen(file, "w");
+    if (!output->stream)
+        cannot_write(output->name);
+}
+
+/* It only tries the place, so that a process that is killed before the commit leaves nothing. */
+static void plan_replacement(Output *output)
+{
+    if (!realpath(output->name, output->path))
+        snprintf(output->path, sizeof output->path, "%s", output->name);
+    open_temporary(output);
+    output_close(output);
 }
 
 void output_open(Output *output, const char *path, bool is_binary)
 {
     struct stat status;
-    output->name = is_standard_stream(path) ? "standard output" : path;
-    if (is_standard_stream(path))
-        output->stream = stdout;
-    else if (stat(path, &status) != 0)
-        output->stream = open_beside(output, usual_mode());
-    else if (S_ISREG(status.st_mode))
-        output->stream = open_beside(output, status.st_mode & ACCESSPERMS);
-    else
-        output->stream = fopen(path, "we");
+    bool is_standard = is_standard_stream(path);
+    output->name = is_standard ? "standard output" : path;
+    if (!is_standard && (stat(path, &status) != 0 || S_ISREG(status.st_mode))) {
+        plan_replacement(output);
+        return;
+    }
+    output->stream = is_standard ? stdout : fopen(path, "we");
     if (!output->stream)
         cannot_write(output->name);
     if (is_binary && isatty(fileno(output->stream)))
@@ -100,6 +108,8 @@ void output_open(Output *output, const char *path, bool is_binary)
 
 void output_commit(Output *output, Pieces pieces)
 {
+    if (!output->stream)
+        open_temporary(output);
     FOR_EACH (piece, pieces) {
         if (fwrite(piece.bytes, 1, piece.size, output->stream) != piece.size)
             cannot_write(output->name);
