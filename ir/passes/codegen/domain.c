@@ -118,6 +118,11 @@ Shape domain_shape(const Domain *domain)
         shape_append(&shape, above / domain->cuts[i]);
         above = domain->cuts[i];
     }
+    /* A cut at 1 is never listed, so a 1 by 1 matrix still has a batch axis to take. */
+    if (domain->rows && above > innermost) {
+        shape_append(&shape, above / innermost);
+        above = innermost;
+    }
     if (above > columns || domain->rows || shape.rank == 0)
         shape_append(&shape, above / columns);
     shape_append(&shape, columns);

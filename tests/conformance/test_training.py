@@ -1,0 +1,174 @@
+"""Whole training runs: optimizers against PyTorch, replicas, mixed precision and resuming."""
+
+import itertools
+
+import arrays
+import numpy as np
+import torch
+from arrays import declare, harness
+from sklearn.datasets import load_digits
+
+op = harness.op
+
+STEPS = 10
+PEERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+OURS_ALONE = ("optimizer", "max_grad_norm", "accumulate_steps")
+
+
+def classifier(weights, batch, attrs, compute=None, dropout=0, location=None):
+    """Two layers. With `compute`, the matmuls run in that dtype on casts of the weights."""
+    dtype = arrays.NAMES[weights["w1"].dtype]
+    compute = compute or dtype
+    placed = {"location": location} if location else {}
+    return {
+        "inputs": [
+            harness.declare("x", [batch, len(weights["w1"])], dtype),
+            harness.declare("labels", [batch], "int32"),
+        ],
+        "variables": [declare(k, w, data=w.tolist(), **placed) for k, w in weights.items()],
+        "ops": [
+            *(op("cast", [name], f"{name}_cast", data_type=compute) for name in ("x", *weights)),
+            op("matmul", ["x_cast", "w1_cast"], "product"),
+            op("add", ["product", "b1_cast"], "sum"),
+            op("tanh", ["sum"], "hidden"),
+            op("dropout", ["hidden"], "kept", p=dropout),
+            op("matmul", ["kept", "w2_cast"], "scores"),
+            op("cast", ["scores"], "logits", data_type=dtype),
+            op("cross_entropy", ["logits", "labels"], "loss"),
+            op("minimize", ["loss"], **attrs),
+        ],
+        "outputs": ["loss"],
+    }
+
+
+def torch_loss(weights, x, labels):
+    logits = torch.tanh(torch.tensor(x) @ weights["w1"] + weights["b1"]) @ weights["w2"]
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(labels, dtype=torch.int64))
+
+
+def as_leaves(weights):
+    return {name: torch.tensor(w, requires_grad=True) for name, w in weights.items()}
+
+
+def train_with_torch(weights, batches, attrs):
+    leaves = as_leaves(weights)
+    settings = {key: value for key, value in attrs.items() if key not in OURS_ALONE}
+    optimizer = PEERS[attrs["optimizer"]](leaves.values(), **settings)
+    period = attrs.get("accumulate_steps", 1)
+    for step, (x, labels) in enumerate(zip(batches["x"], batches["labels"]), 1):
+        (torch_loss(leaves, x, labels) / period).backward()
+        if step % period == 0:
+            if "max_grad_norm" in attrs:
+                torch.nn.utils.clip_grad_norm_(leaves.values(), attrs["max_grad_norm"])
+            optimizer.step()
+            optimizer.zero_grad()
+    return {name: leaf.detach().numpy() for name, leaf in leaves.items()}
+
+
+def train_with_lamb(weights, batches, lr, decay, beta1=0.9, beta2=0.999, eps=1e-6):
+    """Algorithm 2 of You et al. (2020), with the identity for its scaling function."""
+    weights = dict(weights)
+    m, v = dict.fromkeys(weights, 0), dict.fromkeys(weights, 0)
+    for t, (x, labels) in enumerate(zip(batches["x"], batches["labels"]), 1):
+        leaves = as_leaves(weights)
+        torch_loss(leaves, x, labels).backward()
+        for name, w in weights.items():
+            g = leaves[name].grad.numpy()
+            m[name] = beta1 * m[name] + (1 - beta1) * g
+            v[name] = beta2 * v[name] + (1 - beta2) * g * g
+            r = m[name] / (1 - beta1**t) / (np.sqrt(v[name] / (1 - beta2**t)) + eps) + decay * w
+            trust = np.linalg.norm(w) / np.linalg.norm(r) if w.any() else 1
+            weights[name] = w - lr * trust * r
+    return weights
+
+
+class Training(arrays.ArrayTest):
+    def weights(self, sizes=(5, 7, 3), dtype="float64"):
+        inputs, hidden, classes = sizes
+        weights = {
+            "w1": self.normal(inputs, hidden) / inputs**0.5,
+            "b1": np.zeros(hidden),
+            "w2": self.normal(hidden, classes) / hidden**0.5,
+        }
+        return {name: w.astype(dtype) for name, w in weights.items()}
+
+    def batches(self, *shape, dtype="float64"):
+        return {"x": self.normal(*shape, 5, dtype=dtype), "labels": self.integers(0, 2, *shape)}
+
+    def checkpoint(self, instance):
+        headers = {"Accept": harness.SAFETENSORS}
+        return self.client.succeed("GET", f"{instance}/variables", None, headers).body
+
+    def advance(self, instance, batches):
+        return self.run_arrays(instance, batches, f"?steps={len(batches['x'])}")["loss"]
+
+    def train(self, document, batches):
+        instance = self.client.instance(document)
+        self.advance(instance, batches)
+        return arrays.unpack(self.checkpoint(instance))
+
+    def assert_weights(self, actual, expected, tolerance=None):
+        for name, weight in expected.items():
+            self.assert_matches(actual[name], weight, tolerance, name)
+
+    def test_optimizers_follow_pytorch(self):
+        settings = [
+            {"optimizer": "sgd"},
+            {"optimizer": "sgd", "lr": 0.1, "momentum": 0.9, "weight_decay": 0.05},
+            {"optimizer": "sgd", "lr": 0.1, "momentum": 0.8, "nesterov": True},
+            {"optimizer": "adam"},
+            {"optimizer": "adam", "lr": 0.05, "betas": [0.8, 0.9], "weight_decay": 0.1},
+            {"optimizer": "adamw"},
+            {"optimizer": "adamw", "lr": 0.05, "eps": 1e-3, "weight_decay": 0.3},
+        ]
+        extras = [{}, {"max_grad_norm": 0.3}, {"accumulate_steps": 3, "max_grad_norm": 0.4}]
+        for attrs, extra, dtype in itertools.product(settings, extras, ("float64", "float32")):
+            with self.subTest(attrs=attrs | extra, dtype=dtype):
+                weights, batches = self.weights(dtype=dtype), self.batches(STEPS, 4, dtype=dtype)
+                actual = self.train(classifier(weights, 4, attrs | extra), batches)
+                self.assert_weights(actual, train_with_torch(weights, batches, attrs | extra))
+
+    def test_lamb_follows_its_paper(self):
+        weights, batches = self.weights(), self.batches(STEPS, 4)
+        document = classifier(weights, 4, {"optimizer": "lamb", "lr": 0.05, "weight_decay": 0.1})
+        expected = train_with_lamb(weights, batches, 0.05, 0.1)
+        self.assert_weights(self.train(document, batches), expected)
+
+    def test_two_sharded_replicas_match_one_on_the_doubled_batch(self):
+        weights, halves = self.weights(), self.batches(STEPS, 2, 4)
+        whole = {name: x.reshape(STEPS, 8, *x.shape[3:]) for name, x in halves.items()}
+        for optimizer, storage in itertools.product(("adamw", "lamb"), ("OnChip", "OffChip")):
+            with self.subTest(optimizer=optimizer, storage=storage):
+                attrs = {"optimizer": optimizer, "lr": 0.05, "max_grad_norm": 0.3}
+                location = {"storage": storage, "replicated_tensor_sharding": "On"}
+                document = classifier(weights, 4, attrs, location=location)
+                document["options"] = {"replication_factor": 2}
+                expected = self.train(classifier(weights, 8, attrs), whole)
+                self.assert_weights(self.train(document, halves), expected)
+
+    def test_resumed_run_continues_bit_for_bit_with_dropout(self):
+        attrs = {"optimizer": "adam", "lr": 0.05, "accumulate_steps": 2}
+        document = classifier(self.weights(dtype="float32"), 4, attrs, dropout=0.5)
+        before, after = (self.batches(5, 4, dtype="float32") for _ in range(2))
+        original, resumed = self.client.instance(document), self.client.instance(document)
+        self.advance(original, before)
+        headers = {"Content-Type": harness.SAFETENSORS}
+        self.client.succeed("PATCH", f"{resumed}/variables", self.checkpoint(original), headers)
+
+        self.assert_matches(self.advance(resumed, after), self.advance(original, after), 0)
+        self.assertEqual(self.checkpoint(resumed), self.checkpoint(original))
+
+    def test_digits_reach_95_percent_in_each_precision(self):
+        digits = load_digits()
+        x, labels = (digits.data / 16).astype(np.float32), digits.target.astype(np.int32)
+        held_out, training = np.split(self.rng.permutation(len(x)), [360])
+        picks = self.rng.choice(training, (800, 32))
+        for compute, loss_scale in (("float32", 1), ("bfloat16", 1), ("float16", 256)):
+            with self.subTest(compute=compute):
+                attrs = {"optimizer": "adamw", "lr": 0.005, "loss_scale": loss_scale}
+                document = classifier(
+                    self.weights((64, 64, 10), "float32"), 32, attrs, compute, 0.1
+                )
+                w = self.train(document, {"x": x[picks], "labels": labels[picks]})
+                guesses = (np.tanh(x[held_out] @ w["w1"] + w["b1"]) @ w["w2"]).argmax(1)
+                self.assertGreaterEqual((guesses == labels[held_out]).mean(), 0.95)
