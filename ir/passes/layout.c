@@ -174,8 +174,31 @@ static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transpos
     return primitive == PRIM_MATMUL ? lay_out_matmul(b, node, is_read_transposed) : NULL;
 }
 
+static bool is_rearranged(const Value *x)
+{
+    return value_primitive(x) == PRIM_TRANSPOSE || value_primitive(x) == PRIM_EXPAND;
+}
+
+/* What waits at a barrier stays as it lies in memory, and is viewed again on the other side. */
+static bool sink_past_barrier(Builder *b, const Node *node, Values *results)
+{
+    Values sources = {0};
+    FOR_EACH (operand, node->in)
+        give(b, &sources, is_rearranged(operand) ? source_of(operand) : operand);
+    Values passed = builder_add(b, node_like(b, node, sources));
+    FOR_EACH (operand, node->in) {
+        Value *result = passed.items[operand_at];
+        if (is_rearranged(operand))
+            result = builder_add(b, node_like(b, operand->producer, VALUES(result))).items[0];
+        give(b, results, result);
+    }
+    return true;
+}
+
 static bool layout_rule(Builder *b, Node *node, Values *results, void *is_read_transposed)
 {
+    if (node->op->primitive == PRIM_BARRIER)
+        return sink_past_barrier(b, node, results);
     Value *replacement = lay_out(b, node, is_read_transposed);
     if (replacement)
         give(b, results, replacement);

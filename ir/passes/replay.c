@@ -202,7 +202,7 @@ static void rebuild_inputs(Replayer *r, Frontier *frontier, Node *node)
 {
     FOR_EACH (input, node->in) {
         const Value *base = view_base(r->views, input);
-        if (!is_activation(base) || !r->replay->is_replayed[base->id])
+        if (!is_activation(input) || !r->replay->is_replayed[base->id])
             continue;
         if (!r->twin[input->id]) {
             Rebuilding work = trace_back(r, input);
