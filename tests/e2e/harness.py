@@ -114,14 +114,21 @@ class Client:
     def __exit__(self, *_):
         self.close()
 
-    def request(self, method, path, body=None, headers=None):
-        """Returns the Reply, whatever its status. A dict or a list is sent as JSON."""
+    def send(self, method, path, body=None, headers=None):
+        """Starts a request, and does not wait. A dict or a list is sent as JSON."""
         if isinstance(body, (dict, list)):
             body = json.dumps(body).encode()
+        self.connection.request(method, path, body, {**self.headers, **(headers or {})})
+
+    def receive(self):
+        reply = self.connection.getresponse()
+        return Reply(reply.status, reply.headers, reply.read())
+
+    def request(self, method, path, body=None, headers=None):
+        """Returns the Reply, whatever its status."""
         try:
-            self.connection.request(method, path, body, {**self.headers, **(headers or {})})
-            reply = self.connection.getresponse()
-            return Reply(reply.status, reply.headers, reply.read())
+            self.send(method, path, body, headers)
+            return self.receive()
         except (OSError, http.client.HTTPException):
             self.close()
             raise

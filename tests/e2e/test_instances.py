@@ -1,0 +1,150 @@
+"""Instances: variables that persist between runs, and across restarts."""
+
+import harness
+import programs
+from harness import declare, op
+
+BY_ONE = {"inputs": {"by": 1}}
+
+
+class InstanceTest(harness.DaemonTest):
+    def counter_at(self, steps):
+        instance = self.client.instance(programs.counter())
+        self.client.post(f"{instance}/run?steps={steps}", BY_ONE)
+        return instance
+
+    def steps_of(self, instance):
+        status = self.client.get(instance)
+        return status["step"], status["saved_step"]
+
+
+class Using(InstanceTest):
+    def test_create_list_delete(self):
+        body = {"artifact": self.client.compile(programs.counter())["id"]}
+        reply = self.client.succeed("POST", "/v1/instances?id=job", body)
+        self.assertEqual((reply.status, reply.json["step"], reply.json["saved_step"]), (201, 0, 0))
+        self.refused(409, "conflict", "POST", "/v1/instances?id=job", body)
+        self.client.post("/v1/instances/job/run", BY_ONE)
+        listed = {item["id"]: item for item in self.client.items("/v1/instances?limit=1")}
+        self.assertEqual((listed["job"]["step"], listed["job"]["saved_step"]), (1, 0))
+
+        self.refused(409, "conflict", "DELETE", "/v1/instances/job?if_step=0")
+        self.client.delete("/v1/instances/job")
+        self.refused(404, "not_found", "POST", "/v1/instances/job/run", BY_ONE)
+        self.refused(404, "not_found", "POST", "/v1/instances", {"artifact": "nothing"})
+
+    def test_if_step_makes_a_retry_safe(self):
+        instance = self.counter_at(3)
+        self.assertEqual(self.client.post(f"{instance}/run?if_step=3", BY_ONE)["step"], 4)
+        problem = self.refused(409, "conflict", "POST", f"{instance}/run?if_step=3", BY_ONE)
+        self.assertEqual(problem["step"], 4)
+        self.refused(409, "conflict", "PATCH", f"{instance}/variables?if_step=3", {})
+        self.assertEqual(self.client.variables(instance), {"total": 4})
+
+    def test_failed_run_stops_at_the_last_whole_step(self):
+        document = programs.counter()
+        document["ops"][0:1] = [op("div", [12, "by"], "part"), op("add", ["total", "part"], "sum")]
+        instance = self.client.instance(document)
+        body = {"inputs": {"by": [2, 3, 0, 4]}}
+        problem = self.refused(422, "run_failed", "POST", f"{instance}/run?steps=4", body)
+        self.assertEqual((problem["step"], self.steps_of(instance)), (2, (2, 0)))
+        self.assertEqual(self.client.variables(instance), {"total": 10})
+
+    def test_patch_is_all_or_nothing(self):
+        document = {"variables": [declare("a", [2], data=[1, 2]), declare("b", [], data=3)]}
+        instance = self.client.instance(document)
+        path = f"{instance}/variables"
+        self.refused(422, "shape_mismatch", "PATCH", path, {"variables": {"b": 9, "a": [1, 2, 3]}})
+        self.refused(422, "unknown_tensor", "PATCH", path, {"variables": {"b": 9, "c": 0}})
+        self.assertEqual(self.client.variables(instance), {"a": [1, 2], "b": 3})
+        reply = self.client.patch(f"{path}?ignore_unknown=true", {"variables": {"b": 9, "c": 0}})
+        self.assertEqual(reply["written"], ["b"])
+        picked = self.client.get(f"{path}?name=b")["variables"]
+        self.assertEqual(picked, {"b": {"dtype": "float32", "shape": [], "data": 9}})
+
+    def test_checkpoint_in_safetensors(self):
+        accept = {"Accept": harness.SAFETENSORS}
+        file = self.client.succeed("GET", f"{self.counter_at(5)}/variables", None, accept).body
+        tensors, metadata = harness.unpack_safetensors(file)
+        self.assertEqual((tensors, metadata["step"]), ({"total": ("I64", [], [5])}, "5"))
+
+        resumed = self.client.instance(programs.counter())
+        headers = {"Content-Type": harness.SAFETENSORS}
+        reply = self.client.succeed("PATCH", f"{resumed}/variables", file, headers)
+        self.assertEqual(reply.json["step"], 5)
+        self.assertEqual(self.client.run(resumed, {"by": 1}, "?if_step=5"), {"sum": 6})
+
+    def test_snapshot(self):
+        instance = self.counter_at(7)
+        snapshot = self.client.post(f"{instance}/snapshot", {"options": {"inference": True}})
+        self.client.post(f"{instance}/run", BY_ONE)
+        outputs = self.client.run(f"/v1/artifacts/{snapshot['id']}", {"by": 1}, "?steps=2")
+        self.assertEqual(outputs, {"sum": [8, 8]})
+
+
+class Restarting(InstanceTest):
+    def test_crash_goes_back_to_the_last_save(self):
+        instance = self.counter_at(2)
+        self.assertEqual(self.client.post(f"{instance}/save")["saved_step"], 2)
+        self.client.post(f"{instance}/run", BY_ONE)
+        self.restart(crash=True)
+        self.assertEqual(self.steps_of(instance), (2, 2))
+        self.assertEqual(self.client.run(instance, {"by": 1}), {"sum": 3})
+
+    def test_stop_saves(self):
+        stepped = self.counter_at(4)
+        patched = self.client.instance(programs.weighty())
+        self.client.patch(f"{patched}/variables", {"variables": {"w": [0.5] * 4096}})
+        for _ in range(2):
+            self.restart()
+            self.assertEqual(self.steps_of(stepped), (4, 4))
+            self.assertEqual(self.client.variables(stepped), {"total": 4})
+            self.assertEqual(self.client.variables(patched), {"w": [0.5] * 4096})
+            self.client.post(f"{patched}/run", {"inputs": {"x": 0}})
+
+    def test_variables_from_is_durable(self):
+        artifact = self.client.compile(programs.counter(seed=9))["id"]
+        source = self.counter_at(6).rpartition("/")[2]
+        self.client.post("/v1/instances?id=copy", {"artifact": artifact, "variables_from": source})
+        self.restart(crash=True)
+        self.refused(409, "conflict", "POST", "/v1/instances?id=copy", {"artifact": artifact})
+        self.assertEqual(self.client.run("/v1/instances/copy", {"by": 1}, "?if_step=6"), {"sum": 7})
+
+    def test_replicas_keep_their_own_values(self):
+        document = programs.counter() | {"options": {"replication_factor": 2}}
+        document["variables"].append(declare("empty", [0], data=[]))
+        instance = self.client.instance(document)
+        self.client.patch(f"{instance}/variables", {"variables": {"empty": []}})
+        self.client.run(instance, {"by": [1, 10]})
+        self.restart()
+        self.assertEqual(self.client.run(instance, {"by": [1, 10]}), {"sum": [2, 20]})
+        every = self.client.get(f"{instance}/variables?replicas=all")["variables"]
+        self.assertEqual(every["total"]["data"], [2, 20])
+
+
+class Idling(InstanceTest):
+    FLAGS = ("--idle-timeout", "0.05")
+
+    def test_they_leave_memory_and_come_back(self):
+        instance = self.counter_at(3)
+        session = self.client.session(programs.affine())
+        document = self.client.get(f"{session}/document")
+        for gauge in ("graphkiln_resident_sessions", "graphkiln_resident_instances"):
+            harness.wait_until(lambda gauge=gauge: self.client.metric(gauge) == 0, gauge)
+        self.assertFalse(self.client.get(instance)["resident"])
+        self.assertEqual(self.client.run(instance, {"by": 1}), {"sum": 4})
+        self.assertEqual(self.client.get(f"{session}/document"), document)
+
+
+class Autosaving(InstanceTest):
+    FLAGS = ("--autosave-interval", "0.02")
+
+    def test_during_a_long_run(self):
+        instance = self.client.instance(programs.counter())
+        with self.daemon.client() as runner:
+            runner.send("POST", f"{instance}/run{programs.ENDLESS}", BY_ONE)
+            saved = harness.wait_until(lambda: self.steps_of(instance)[1], "an autosave")
+            self.restart(crash=True)
+        step, _ = self.steps_of(instance)
+        self.assertGreaterEqual(step, saved)
+        self.assertEqual(self.client.variables(instance), {"total": step})

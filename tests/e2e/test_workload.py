@@ -1,0 +1,138 @@
+"""The service under more work than it should take: queues, deadlines, counts and memory."""
+
+import harness
+import programs
+from harness import declare, op
+
+BY_ONE = {"inputs": {"by": 1}}
+
+
+class WorkloadTest(harness.DaemonTest):
+    def start_endless_run(self, instance):
+        runner = self.daemon.client()
+        self.addCleanup(runner.close)
+        runner.send("POST", f"{instance}/run{programs.ENDLESS}", BY_ONE)
+        harness.wait_until(lambda: self.client.get(instance)["step"], "the run to start")
+        return runner
+
+
+class LongRuns(WorkloadTest):
+    def test_others_are_served_meanwhile(self):
+        instance = self.client.instance(programs.counter())
+        self.start_endless_run(instance)
+        self.assertEqual(self.client.get("/healthz")["status"], "ok")
+        outputs = self.client.evaluate(programs.affine(), programs.AFFINE_INPUTS)
+        self.assertEqual(outputs, programs.AFFINE_OUTPUTS)
+        between_steps = self.client.get(f"{instance}/variables")
+        self.assertEqual(between_steps["variables"]["total"]["data"], between_steps["step"])
+
+    def test_leaving_cancels(self):
+        instance = self.client.instance(programs.counter())
+        self.start_endless_run(instance).close()
+        reply = self.client.post(f"{instance}/run", BY_ONE)
+        self.assertEqual(reply["outputs"]["sum"]["data"], reply["step"])
+
+    def test_deleting_cancels(self):
+        instance = self.client.instance(programs.counter())
+        runner = self.start_endless_run(instance)
+        self.client.delete(instance)
+        self.assertEqual(runner.receive().status, 404)
+
+    def test_stop_ends_it_and_saves_the_last_step(self):
+        instance = self.client.instance(programs.counter())
+        runner = self.start_endless_run(instance)
+        self.restart()
+        reply = runner.receive()
+        self.assertEqual((reply.status, reply.json["code"]), (503, "cancelled"))
+        self.assertEqual(self.client.variables(instance), {"total": reply.json["step"]})
+
+
+class Queue(WorkloadTest):
+    FLAGS = ("--max-queued", 1)
+
+    def test_full_queue_refuses_and_recovers(self):
+        instance = self.client.instance(programs.counter())
+        runner = self.start_endless_run(instance)
+        with self.daemon.client() as waiter:
+            waiter.send("POST", f"{instance}/run", BY_ONE)
+            harness.wait_until(lambda: self.client.metric("graphkiln_queued_requests"), "a waiter")
+            reply = self.client.request("POST", f"{instance}/run", BY_ONE)
+            self.assertEqual((reply.status, reply.headers["Retry-After"]), (429, "1"))
+            self.assertEqual(reply.json["flag"], "--max-queued")
+            runner.close()
+            self.assertEqual(waiter.receive().status, 200)
+
+
+class Deadlines(WorkloadTest):
+    def test_run(self):
+        with harness.Daemon("--run-timeout", "0.2") as daemon, daemon.client() as self.client:
+            instance = self.client.instance(programs.counter())
+            run = f"{instance}/run{programs.ENDLESS}"
+            problem = self.refused(504, "deadline_exceeded", "POST", run, BY_ONE)
+            self.assertEqual(problem["flag"], "--run-timeout")
+            self.assertEqual(self.client.variables(instance), {"total": problem["step"]})
+
+    def test_compile(self):
+        with harness.Daemon("--compile-timeout", "0.01") as daemon, daemon.client() as self.client:
+            document = programs.doubling_calls(19)
+            problem = self.refused(504, "deadline_exceeded", "POST", "/v1/compile", document)
+            self.assertEqual(problem["flag"], "--compile-timeout")
+            self.assertEqual(self.client.items("/v1/artifacts"), [])
+
+
+class Counts(WorkloadTest):
+    FLAGS = ("--max-sessions", 2, "--max-instances", 2)
+
+    def test_limits_hold_across_restarts(self):
+        artifact = {"artifact": self.client.compile(programs.counter())["id"]}
+        for kind, body in (("sessions", None), ("instances", artifact)):
+            first, _ = (self.client.post(f"/v1/{kind}", body)["id"] for _ in range(2))
+            self.restart()
+            problem = self.refused(413, "too_large", "POST", f"/v1/{kind}", body)
+            self.assertEqual(problem["flag"], f"--max-{kind}")
+            self.client.delete(f"/v1/{kind}/{first}")
+            self.client.post(f"/v1/{kind}", body)
+
+
+class MemoryCap(WorkloadTest):
+    FLAGS = ("--max-memory", "64MiB")
+
+    def tearDown(self):
+        outputs = self.client.evaluate(programs.affine(), programs.AFFINE_INPUTS)
+        self.assertEqual(outputs, programs.AFFINE_OUTPUTS)
+
+    def test_overflowing_shape(self):
+        document = {"inputs": [declare("x", [2**40, 2**40])]}
+        self.refused(413, "too_large", "POST", "/v1/compile", document)
+
+    def test_megabytes_of_brackets(self):
+        self.refused(400, "unreadable", "POST", "/v1/compile", b"[" * (8 << 20))
+
+    def test_json_that_swells(self):
+        body = b'{"ops":[' + b"{}," * (2 << 20) + b"{}]}"
+        problem = self.refused(507, "out_of_memory", "POST", "/v1/compile", body)
+        self.assertEqual(problem["flag"], "--max-memory")
+
+    def test_forty_doubling_calls(self):
+        problem = self.refused(413, "too_large", "POST", "/v1/compile", programs.doubling_calls(40))
+        self.assertEqual(problem["flag"], "--max-expanded-ops")
+
+    def test_huge_model_compiles_but_does_not_load(self):
+        weight = declare("w", [2**20, 2**19], init={"kind": "normal"})
+        document = {"variables": [weight], "ops": [op("sum", ["w"], "y")], "outputs": ["y"]}
+        artifact = self.client.compile(document)["id"]
+        self.refused(507, "out_of_memory", "POST", "/v1/instances", {"artifact": artifact})
+        self.refused(507, "out_of_memory", "POST", f"/v1/artifacts/{artifact}/run")
+        self.assertEqual(self.client.metric("graphkiln_instances"), 0)
+
+    def test_outputs_of_too_many_steps(self):
+        run = f"/v1/artifacts/{self.client.compile(programs.counter())['id']}/run"
+        self.refused(507, "out_of_memory", "POST", f"{run}?steps={2**32}", BY_ONE)
+        self.refused(413, "too_large", "POST", f"{run}?steps={2**63 - 1}", BY_ONE)
+
+    def test_saved_instances_make_room(self):
+        document = {"variables": [declare("w", [10 << 20], init={"kind": "fill", "value": 1})]}
+        first, second = (self.client.instance(document) for _ in range(2))
+        self.assertFalse(self.client.get(first)["resident"])
+        self.client.delete(first)
+        self.client.delete(second)
