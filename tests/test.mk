@@ -39,6 +39,8 @@ conformance: all peers ## Compare with NumPy, PyTorch and other peers. Needs mic
 $(BUILD)/%_test: $(BUILD)/%_test.o $(BUILD)/libsupport.a $(ARCHIVES)
 	$(LINK) $^ $(shell pkg-config --libs check) $(LDLIBS) -o $@
 
+$(BUILD)/tests/api/allocation_test: private LDFLAGS += -Wl,--wrap=malloc,--wrap=calloc
+
 run/%_test: $(BUILD)/%_test
 	@$(TEST_ENV) $<
 
