@@ -24,6 +24,7 @@ struct Service {
     struct Store *store;
     atomic_bool is_stopping;
     Counters counters;
+    _Atomic int64_t damage_reports; /* Requests that failed on damaged data. */
 
     Queue queue;
     Gate compilers; /* A place for each compile that may go on at once. */

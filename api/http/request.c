@@ -77,6 +77,8 @@ void api_handle(Service *service, Request *request, Response *response)
         arena_rewind(&request->arena, untouched);
         if (status == STATUS_OUT_OF_MEMORY)
             service_shed_caches(service);
+        if (status == STATUS_DAMAGED)
+            service->damage_reports++;
         if (status == STATUS_CANCELLED && service->is_stopping)
             error_prefix(&error, "the service is stopping");
         api_refuse(request, &error, response);

@@ -68,14 +68,38 @@ static StoreStatus put_draft(Store *store, StoreArtifact record, const Draft *dr
     return store_put_artifact(store, &record, blobs, cause);
 }
 
-void cached_store(Request *request, CachedArtifact *cached, Draft *draft, bool is_pinned)
+static void store_draft(Request *request, CachedArtifact *cached, const Draft *draft,
+                        bool is_pinned)
 {
+    Service *service = request->service;
+    int64_t damage_reports = service->damage_reports;
     StoreArtifact record = {cached->entry.id, store_bytes_of(&draft->document),
                             .pinned = is_pinned};
     StoreBlobs blobs = store_blobs_of(&request->arena, draft->blobs);
     StoreError cause;
-    require_stored(put_draft(request->service->store, record, draft, blobs, &cause), &cause);
+    require_stored(put_draft(service->store, record, draft, blobs, &cause), &cause);
+    cached->damage_reports = damage_reports;
+}
+
+void cached_store(Request *request, CachedArtifact *cached, Draft *draft, bool is_pinned)
+{
+    store_draft(request, cached, draft, is_pinned);
     publish(cached, &draft->metadata, is_pinned);
+}
+
+bool cached_is_suspect(Request *request, const CachedArtifact *cached)
+{
+    if (cached->damage_reports == request->service->damage_reports)
+        return false;
+    StoreArtifact record;
+    StoreError cause;
+    return store_get_artifact(request->service->store, cached->entry.id, 0,
+                              allocator_of(&request->arena), &record, &cause) != STORE_NOT_FOUND;
+}
+
+void cached_repair(Request *request, CachedArtifact *cached, const Draft *draft)
+{
+    store_draft(request, cached, draft, false);
 }
 
 static StoreArtifact read_record(Request *request, const CachedArtifact *cached, unsigned parts)

@@ -12,6 +12,7 @@ typedef struct CachedArtifact {
     atomic_bool has_metadata;
     Writer metadata; /* Never changes once it is there. */
     atomic_bool is_pinned;
+    _Atomic int64_t damage_reports; /* The service's count when it was last stored. */
     Artifact *_Atomic opened;
     Instance *_Atomic spare; /* As new, but with its plan loaded by an earlier run. */
 } CachedArtifact;
@@ -31,6 +32,11 @@ bool cached_fill_inside(Request *request, CachedArtifact *cached, Ticket *ticket
 
 /* Both of those; bails unless there is such an artifact. */
 CachedArtifact *cached_find(Request *request, const char *id, Ticket *ticket);
+
+/* Whether the store has it, and damage was found somewhere since it was stored. Storing it again
+ * then repairs it, if it was the one. */
+bool cached_is_suspect(Request *request, const CachedArtifact *cached);
+void cached_repair(Request *request, CachedArtifact *cached, const Draft *draft);
 
 /* Stores a compiled draft, and takes its metadata. The caller is inside the `filling` gate. */
 void cached_store(Request *request, CachedArtifact *cached, Draft *draft, bool is_pinned);

@@ -31,7 +31,7 @@ static void reply_hit(Request *request, Response *response, CachedArtifact *cach
 bool reply_if_stored(Request *request, Response *response, const Digest *id, Ticket *ticket)
 {
     CachedArtifact *cached = cached_acquire(request, digest_text(id).text);
-    if (!cached_fill(request, cached, ticket))
+    if (cached_is_suspect(request, cached) || !cached_fill(request, cached, ticket))
         return false;
     reply_hit(request, response, cached, ticket);
     return true;
@@ -55,13 +55,19 @@ static void compile_once(Request *request, Response *response, Draft *draft, Tic
     CachedArtifact *cached = cached_acquire(request, digest_text(&draft->id).text);
     int scope = request_scope(request);
     request_enter(request, &cached->filling, ticket);
+    bool is_compiled = cached_is_suspect(request, cached);
+    if (is_compiled) {
+        compile(request, draft, ticket);
+        cached_repair(request, cached, draft);
+    }
     if (cached_fill_inside(request, cached, ticket)) {
         request_unwind(request, scope);
         store_touch_artifact(request->service->store, cached->entry.id);
         reply_hit(request, response, cached, ticket);
         return;
     }
-    compile(request, draft, ticket);
+    if (!is_compiled)
+        compile(request, draft, ticket);
     bool is_pinned = query_bool(request, "pin");
     reply_metadata(request, response, &draft->metadata, false, is_pinned);
     reply_created(request, response, "/v1/artifacts", cached->entry.id);

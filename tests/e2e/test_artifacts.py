@@ -114,13 +114,25 @@ class Running(ArtifactTest):
 
 
 class Rebuilding(ArtifactTest):
-    def tamper(self, assignment):
+    def tamper(self, assignment, table="artifact_contents"):
         self.client.close()
         self.daemon.stop()
         with contextlib.closing(sqlite3.connect(self.daemon.database)) as database, database:
-            database.execute(f"UPDATE artifact_contents SET {assignment}")
+            database.execute(f"UPDATE {table} SET {assignment}")
         self.daemon.start()
         self.connect()
+
+    def tearDown(self):
+        for artifact in self.client.items("/v1/artifacts"):
+            self.client.delete(f"/v1/artifacts/{artifact['id']}")
+
+    def test_damaged_weights_are_reported_until_compiled_again(self):
+        artifact = self.store(programs.weighty())
+        self.tamper("data = zeroblob(length(data))", "chunks")
+        self.refused(500, "damaged", "GET", f"{artifact}/file")
+        self.refused(500, "damaged", "POST", f"{artifact}/run", {"inputs": {"x": 0}})
+        self.assertEqual(self.store(programs.weighty()), artifact)
+        self.assertEqual(self.client.run(artifact, {"x": 0})["y"], list(range(4096)))
 
     def test_plan_is_rebuilt_from_its_source(self):
         artifact = self.store(programs.affine())
