@@ -26,7 +26,7 @@ static void put_listed_artifact(Request *request, Writer *writer, const StoreIte
         const char *bare = arena_format(&request->arena, "{\"id\":\"%s\"}", item->id);
         metadata = (Span){bare, strlen(bare)};
     }
-    put_artifact(writer, metadata, true, item->pinned);
+    put_metadata(writer, metadata, true, item->pinned);
 }
 
 void list_artifacts(Request *request, Response *response)

@@ -2,7 +2,7 @@
 
 #include "store/store.h"
 
-void put_artifact(Writer *writer, Span metadata, bool is_cached, bool is_pinned)
+void put_metadata(Writer *writer, Span metadata, bool is_cached, bool is_pinned)
 {
     put_json(writer, metadata.bytes, metadata.size);
     put_reopen(writer);
@@ -15,7 +15,7 @@ void reply_metadata(Request *request, Response *response, const Writer *metadata
                     bool is_pinned)
 {
     Writer *writer = reply_writer(request);
-    put_artifact(writer, (Span){metadata->bytes, metadata->size}, is_cached, is_pinned);
+    put_metadata(writer, (Span){metadata->bytes, metadata->size}, is_cached, is_pinned);
     reply_json(request, response, HTTP_OK, writer);
 }
 

@@ -14,7 +14,7 @@ Digest reply_compiled(Request *request, Response *response, Ir *ir, const json_t
 bool reply_if_stored(Request *request, Response *response, const Digest *id, Ticket *ticket);
 
 /* An artifact's metadata, with the two fields that the store does not keep in it. */
-void put_artifact(Writer *writer, Span metadata, bool is_cached, bool is_pinned);
+void put_metadata(Writer *writer, Span metadata, bool is_cached, bool is_pinned);
 void reply_metadata(Request *request, Response *response, const Writer *metadata, bool is_cached,
                     bool is_pinned);
 

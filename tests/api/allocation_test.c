@@ -1,19 +1,18 @@
-/* Fails each allocation of each request in turn: ours, which the linker sends here, and SQLite's.
+/* Fails each allocation of each request in turn. The linker sends our calls of malloc here;
+ * SQLite's own are failed in the store's tests.
  *
  * Round n plays a whole script on a new database, and fails the nth allocation of every request.
  * A request must then succeed anyway, or answer 507 and succeed when it is sent again. Since the
  * script's changes are conditional, that shows that the failure changed nothing. */
-#include <sqlite3.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "api/api.h"
 #include "ir/core/memory.h"
-#include "store/store.h"
-#include "tests/support/suite.h"
+#include "tests/support/scratch.h"
+#include "tests/support/store.h"
 
 enum {
     TEXT_SIZE = 32 << 10,
@@ -60,27 +59,6 @@ void *__wrap_calloc(size_t count, size_t size)
     return refuses() ? NULL : __real_calloc(count, size);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
-
-static sqlite3_mem_methods sqlite_own;
-
-static void *sqlite_allocate(int size)
-{
-    return refuses() ? NULL : sqlite_own.xMalloc(size);
-}
-
-static void *sqlite_resize(void *block, int size)
-{
-    return refuses() ? NULL : sqlite_own.xRealloc(block, size);
-}
-
-static void intercept_sqlite(void)
-{
-    ck_assert_int_eq(sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_own), SQLITE_OK);
-    sqlite3_mem_methods methods = sqlite_own;
-    methods.xMalloc = sqlite_allocate;
-    methods.xRealloc = sqlite_resize;
-    ck_assert_int_eq(sqlite3_config(SQLITE_CONFIG_MALLOC, &methods), SQLITE_OK);
-}
 
 /* In a path or a body ' stands for ", @ for the artifact's id and # for a blob's worth of data. */
 typedef struct Line {
@@ -134,7 +112,6 @@ static const Line script[] = {
 };
 
 typedef struct World {
-    char database[64];
     Store *store;
     Service *service;
     char artifact[ID_LENGTH + 1];
@@ -144,8 +121,8 @@ typedef struct World {
 static void open_world(World *world)
 {
     StoreError cause;
-    ck_assert_msg(store_open((StoreConfig){world->database}, &world->store, &cause) == STORE_OK,
-                  "%s", cause.detail);
+    ck_assert_msg(store_open((StoreConfig){DATABASE}, &world->store, &cause) == STORE_OK, "%s",
+                  cause.detail);
     ServiceConfig config = service_defaults();
     config.store = world->store;
     Error error;
@@ -233,12 +210,6 @@ static void play_line(World *world, const Line *line, int failing_allocation)
         memcpy(world->artifact, strstr(world->reply, "\"id\":\"") + strlen("\"id\":\""), ID_LENGTH);
 }
 
-static void report_damage(void *context, const char *problem)
-{
-    (void)context;
-    ck_abort_msg("%s", problem);
-}
-
 /* Returns whether any request came as far as that allocation. */
 static bool play_round(World *world, int failing_allocation)
 {
@@ -253,31 +224,24 @@ static bool play_round(World *world, int failing_allocation)
         }
     }
     close_world(world);
-    StoreError cause;
-    ck_assert_int_eq(store_check(world->database, report_damage, NULL, &cause), STORE_OK);
-    ck_assert_int_eq(unlink(world->database), 0);
+    assert_intact(DATABASE);
+    ck_assert_int_eq(unlink(DATABASE), 0);
     return has_failed;
 }
 
 START_TEST(each_allocation_may_fail)
 {
     mode = (Mode)_i;
-    intercept_sqlite();
-    char folder[] = "/tmp/graphkiln-test-XXXXXX";
-    ck_assert_ptr_nonnull(mkdtemp(folder));
     static World world;
-    snprintf(world.database, sizeof world.database, "%s/db", folder);
-
     int round = 1;
     while (play_round(&world, round))
         round++;
-    ck_assert_int_gt(round, 20);
-    printf("ROUNDS %d\n", round);
-    ck_assert_int_eq(rmdir(folder), 0);
+    ck_assert_int_gt(round, 10);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_loop_test(tests, each_allocation_may_fail, 0, MODE_COUNT);
 }

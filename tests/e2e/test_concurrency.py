@@ -1,4 +1,4 @@
-"""Many clients at once. `make race` runs these under ThreadSanitizer."""
+"""Many clients at once. `make sanitize-threads` runs these under ThreadSanitizer."""
 
 import concurrent.futures
 import random
