@@ -24,7 +24,8 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
 # Each vector kernel is one source, built once for each instruction set.
 KERNEL_SOURCES := $(call sources,ir/runtime/kernels)
-KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize
+KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize \
+	$(if $(findstring clang,$(CC)),,-fschedule-insns -fsched-pressure)
 ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512

@@ -3,7 +3,7 @@
 #include <omp.h>
 
 /* Starting the team, and moving data between its caches, costs a thread about this much. */
-static const double CYCLES_WORTH_A_THREAD = 5000;
+static const double CYCLES_WORTH_A_THREAD = 15000;
 
 int workers_for(int threads, double cycles)
 {

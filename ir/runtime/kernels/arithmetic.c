@@ -46,7 +46,7 @@ VECTOR_KERNEL(add_add, F32, 3, (a + b) + c)
 VECTOR_KERNEL(add_mul, F32, 3, (a + b) * c)
 VECTOR_KERNEL(sub_mul, F32, 3, (a - b) * c)
 VECTOR_KERNEL(mul_add_mul, F32, 4, (a * b) + (c * d))
-VECTOR_KERNEL(sub_exp, F32, 2, exponential_F32(a - b))
+DEEP_VECTOR_KERNEL(sub_exp, F32, 2, exponential_F32(a - b))
 
 void FOR_THIS_ISA(fill_arithmetic)(Kernels *table)
 {

@@ -29,17 +29,17 @@
         V inner_slope = x * x * SPLAT(V, 3 * GELU_CUBIC) + SPLAT(V, GELU_LINEAR); \
         return s + (s - s * s) * (x * inner_slope);                               \
     }                                                                             \
-    VECTOR_KERNEL(exp, V, 1, exponential_##V(a))                                  \
-    VECTOR_KERNEL(sigmoid, V, 1, logistic_##V(a))                                 \
-    VECTOR_KERNEL(gelu, V, 1, gelu_of_##V(a))                                     \
-    VECTOR_KERNEL(gelu_slope, V, 1, gelu_slope_of_##V(a))
+    DEEP_VECTOR_KERNEL(exp, V, 1, exponential_##V(a))                             \
+    DEEP_VECTOR_KERNEL(sigmoid, V, 1, logistic_##V(a))                            \
+    DEEP_VECTOR_KERNEL(gelu, V, 1, gelu_of_##V(a))                                \
+    DEEP_VECTOR_KERNEL(gelu_slope, V, 1, gelu_slope_of_##V(a))
 
 DEFINE_ACTIVATIONS(F32)
 DEFINE_ACTIVATIONS(F64)
 
-VECTOR_KERNEL(tanh, F32, 1, hyperbolic_tangent(a))
+DEEP_VECTOR_KERNEL(tanh, F32, 1, hyperbolic_tangent(a))
 VECTOR_KERNEL(tanh, F64, 1, SLEEF_F64(tanh, _u10)(a))
-VECTOR_KERNEL(erf, F32, 1, error_function(a))
+DEEP_VECTOR_KERNEL(erf, F32, 1, error_function(a))
 VECTOR_KERNEL(erf, F64, 1, SLEEF_F64(erf, _u10)(a))
 
 #define FROM_SLEEF(name, arity, ...)                                    \

@@ -126,13 +126,13 @@ INLINE void multiply_rows(Variant variant, const GemmBlock *block)
     DEFINE_ROWS(V, 6)                                                                \
     static void gemm_##V(const GemmBlock *block)                                     \
     {                                                                                \
-        static const Loop even_loops[] = {NULL, gemm_2_##V, gemm_4_##V, gemm_6_##V}; \
+        static const Gemm even_loops[] = {NULL, gemm_2_##V, gemm_4_##V, gemm_6_##V}; \
         multiply(block, even_loops[block->rows / 2], gemm_1_##V);                    \
     }
 
-typedef void (*Loop)(const GemmBlock *block);
+typedef void (*Gemm)(const GemmBlock *block);
 
-INLINE void multiply(const GemmBlock *block, Loop even_rows, Loop one_row)
+INLINE void multiply(const GemmBlock *block, Gemm even_rows, Gemm one_row)
 {
     if (even_rows)
         even_rows(block);

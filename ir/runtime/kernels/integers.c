@@ -133,7 +133,7 @@ INLINE U32 threefry_bits(U32 key0, U32 key1, U32 counter0, U32 counter1)
     return x ^ y;
 }
 
-VECTOR_KERNEL(threefry, U32, 4, threefry_bits(a, b, c, d))
+DEEP_VECTOR_KERNEL(threefry, U32, 4, threefry_bits(a, b, c, d))
 
 void FOR_THIS_ISA(fill_integers)(Kernels *table)
 {

@@ -15,72 +15,109 @@ INLINE Matrix panel_matrix(const Panel *panel, char *const *slots)
 
 typedef Bits (*Formula)(Bits a, Bits b, Bits c, Bits d);
 
-/* `repeated` has a bit for each argument that holds one element a row. It is a constant wherever
- * this is inlined, so those stay in registers. */
-INLINE void map_rows(const Panels *panels, char *const *slots, int64_t rows, int64_t row_bytes,
-                     int lane_bytes, int arity, unsigned repeated, Formula formula)
+/* The loop of one kernel. Its fields are constants wherever the functions below are inlined. */
+typedef struct Loop {
+    Formula formula;
+    int lane_bytes;
+    int arity;
+    int together;      /* How many vectors are worked on at once. */
+    unsigned repeated; /* A bit for each argument that holds one element a row. */
+} Loop;
+
+enum {
+    MOST_TOGETHER = 4
+};
+
+/* `x` already holds the repeated arguments. */
+INLINE Bits evaluate(Loop loop, const Matrix *in, Bits *x, int64_t at, int64_t bytes)
+{
+    UNROLLED
+    for (int i = 0; i < loop.arity; i++) {
+        if (!(loop.repeated >> i & 1))
+            x[i] =
+                bytes == VECTOR_BYTES ? load(in[i].data + at) : load_first(in[i].data + at, bytes);
+    }
+    return loop.formula(x[0], x[1], x[2], x[3]);
+}
+
+INLINE void map_row(Loop loop, char *out, const Matrix *in, int64_t bytes)
+{
+    Bits x[TILE_MAX_ARGS] = {0};
+    UNROLLED
+    for (int i = 0; i < loop.arity; i++)
+        x[i] = loop.repeated >> i & 1 ? load_repeated(in[i].data, loop.lane_bytes) : x[i];
+
+    int64_t at = 0;
+    int64_t stride = loop.together * VECTOR_BYTES;
+    for (; loop.together > 1 && at + stride <= bytes; at += stride) {
+        Bits y[MOST_TOGETHER];
+        UNROLLED
+        for (int i = 0; i < loop.together; i++)
+            y[i] = evaluate(loop, in, x, at + i * VECTOR_BYTES, VECTOR_BYTES);
+        UNROLLED
+        for (int i = 0; i < loop.together; i++)
+            store(out + at + i * VECTOR_BYTES, y[i]);
+    }
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
+        store(out + at, evaluate(loop, in, x, at, VECTOR_BYTES));
+    int64_t left = bytes % VECTOR_BYTES;
+    if (left > 0)
+        store_first(out + at, evaluate(loop, in, x, at, left), left);
+}
+
+INLINE void map_rows(Loop loop, const Panels *panels, char *const *slots, int64_t rows,
+                     int64_t columns)
 {
     Matrix out = panel_matrix(&panels->out, slots);
     Matrix in[TILE_MAX_ARGS];
     UNROLLED
-    for (int i = 0; i < arity; i++)
+    for (int i = 0; i < loop.arity; i++)
         in[i] = panel_matrix(&panels->args[i], slots);
-    int64_t whole = row_bytes & -VECTOR_BYTES;
-
     for (; rows > 0; rows--, out.data += out.row_stride) {
-        Bits x[TILE_MAX_ARGS] = {0};
+        map_row(loop, out.data, in, columns * loop.lane_bytes);
         UNROLLED
-        for (int i = 0; i < arity; i++)
-            x[i] = repeated >> i & 1 ? load_repeated(in[i].data, lane_bytes) : x[i];
-
-        for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
-            UNROLLED
-            for (int i = 0; i < arity; i++)
-                x[i] = repeated >> i & 1 ? x[i] : load(in[i].data + at);
-            store(out.data + at, formula(x[0], x[1], x[2], x[3]));
-        }
-        if (whole < row_bytes) {
-            UNROLLED
-            for (int i = 0; i < arity; i++)
-                x[i] = repeated >> i & 1 ? x[i] : load_first(in[i].data + whole, row_bytes - whole);
-            store_first(out.data + whole, formula(x[0], x[1], x[2], x[3]), row_bytes - whole);
-        }
-        UNROLLED
-        for (int i = 0; i < arity; i++)
+        for (int i = 0; i < loop.arity; i++)
             in[i].data += in[i].row_stride;
     }
 }
 
 /* Picks the loop for the arguments that repeat. They cannot all, unless a row is one element. */
-INLINE void map_vectors(const Panels *panels, char *const *slots, int64_t rows, int64_t columns,
-                        int lane_bytes, int arity, Formula formula)
+INLINE void map_vectors(Loop loop, const Panels *panels, char *const *slots, int64_t rows,
+                        int64_t columns)
 {
-    unsigned all = (1U << arity) - 1;
+    unsigned all = (1U << loop.arity) - 1;
     unsigned repeated = 0;
     UNROLLED
-    for (int i = 0; i < arity; i++)
+    for (int i = 0; i < loop.arity; i++)
         repeated |= (unsigned)(panels->args[i].column_stride == 0) << i;
     repeated = repeated == all ? 0 : repeated;
 
     UNROLLED
     for (unsigned variant = 0; variant < all; variant++) {
+        loop.repeated = variant;
         if (repeated == variant)
-            map_rows(panels, slots, rows, columns * lane_bytes, lane_bytes, arity, variant,
-                     formula);
+            map_rows(loop, panels, slots, rows, columns);
     }
 }
 
-/* Defines the kernel name_V from an expression in the vectors a, b, c and d of type V. */
-#define VECTOR_KERNEL(name, V, arity, ...)                                                     \
-    INLINE Bits name##_##V##_formula(Bits first, Bits second, Bits third, Bits fourth)         \
-    {                                                                                          \
-        __attribute__((unused)) V a = (V)first, b = (V)second, c = (V)third, d = (V)fourth;    \
-        return (Bits)(__VA_ARGS__);                                                            \
-    }                                                                                          \
-    KERNEL(name##_##V)                                                                         \
-    {                                                                                          \
-        map_vectors(panels, slots, rows, columns, LANE_BYTES(V), arity, name##_##V##_formula); \
+#define DEFINE_MAP(name, V, arity, together, ...)                                           \
+    INLINE Bits name##_##V##_formula(Bits first, Bits second, Bits third, Bits fourth)      \
+    {                                                                                       \
+        __attribute__((unused)) V a = (V)first, b = (V)second, c = (V)third, d = (V)fourth; \
+        return (Bits)(__VA_ARGS__);                                                         \
+    }                                                                                       \
+    KERNEL(name##_##V)                                                                      \
+    {                                                                                       \
+        Loop loop = {name##_##V##_formula, LANE_BYTES(V), arity, together};                 \
+        map_vectors(loop, panels, slots, rows, columns);                                    \
     }
+
+/* Defines the kernel name_V from an expression in the vectors a, b, c and d of type V. */
+#define VECTOR_KERNEL(name, V, arity, ...) DEFINE_MAP(name, V, arity, 1, __VA_ARGS__)
+
+/* The same for a long chain of dependent instructions, which needs others beside it. */
+#define DEEP_VECTOR_KERNEL(name, V, arity, ...) \
+    DEFINE_MAP(name, V, arity, MOST_TOGETHER, __VA_ARGS__)
 
 /* Defines a kernel from an expression in the element x. The compiler vectorizes it, which suits
  * conversions: their two sides differ in width. */

@@ -14,6 +14,7 @@ typedef struct Fold {
     Bits identity;
     int lane_bytes;
     bool multiplies; /* It folds the product of two arguments. */
+    Bits flips;      /* The bits to invert in each element, and in the result. */
 } Fold;
 
 INLINE Bits fold_lanes(Fold fold, Bits x)
@@ -28,7 +29,7 @@ INLINE Bits fold_lanes(Fold fold, Bits x)
 
 INLINE Bits term(Fold fold, Bits x, Bits y)
 {
-    return fold.multiplies ? (Bits)((F32)x * (F32)y) : x;
+    return fold.multiplies ? (Bits)((F32)x * (F32)y) : x ^ fold.flips;
 }
 
 INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
@@ -37,10 +38,12 @@ INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
     int64_t at = 0;
     if (bytes >= CHAINS * VECTOR_BYTES) {
         Bits chains[CHAINS] = {total, total, total, total};
-        while (at + CHAINS * VECTOR_BYTES <= bytes) {
+        for (; at + CHAINS * VECTOR_BYTES <= bytes; at += CHAINS * VECTOR_BYTES) {
             UNROLLED
-            for (int i = 0; i < CHAINS; i++, at += VECTOR_BYTES)
-                chains[i] = fold.combine(chains[i], term(fold, load(x + at), load(y + at)));
+            for (int i = 0; i < CHAINS; i++) {
+                int64_t from = at + i * VECTOR_BYTES;
+                chains[i] = fold.combine(chains[i], term(fold, load(x + from), load(y + from)));
+            }
         }
         total =
             fold.combine(fold.combine(chains[0], chains[1]), fold.combine(chains[2], chains[3]));
@@ -51,7 +54,7 @@ INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
         Bits last = term(fold, load_first(x + at, bytes - at), load_first(y + at, bytes - at));
         total = fold.combine(total, SELECT(first_bytes(bytes - at), last, fold.identity));
     }
-    return fold_lanes(fold, total);
+    return fold_lanes(fold, total) ^ fold.flips;
 }
 
 INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
@@ -89,42 +92,57 @@ INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64
     store_first(totals + at, fold.combine(load_first(totals + at, bytes - at), total), bytes - at);
 }
 
-#define DEFINE_REDUCTION(name, V, start, ...)                                  \
-    INLINE Bits name##_##V(Bits first, Bits second)                            \
-    {                                                                          \
-        V x = (V)first;                                                        \
-        V y = (V)second;                                                       \
-        return (Bits)(__VA_ARGS__);                                            \
-    }                                                                          \
-    KERNEL(name##_columns_##V)                                                 \
-    {                                                                          \
-        Fold fold = {name##_##V, (Bits)SPLAT(V, start), LANE_BYTES(V), false}; \
-        fold_columns(fold, panels, slots, rows, columns);                      \
-    }                                                                          \
-    KERNEL(name##_rows_##V)                                                    \
-    {                                                                          \
-        Fold fold = {name##_##V, (Bits)SPLAT(V, start), LANE_BYTES(V), false}; \
-        fold_rows(fold, panels, slots, rows, columns);                         \
+#define DEFINE_COMBINE(name, V, ...)                \
+    INLINE Bits name##_##V(Bits first, Bits second) \
+    {                                               \
+        V x = (V)first;                             \
+        V y = (V)second;                            \
+        return (Bits)(__VA_ARGS__);                 \
     }
+
+#define FOLD(name, V, start)                             \
+    {                                                    \
+        name##_##V, (Bits)SPLAT(V, start), LANE_BYTES(V) \
+    }
+
+#define DEFINE_KERNEL(name, direction, V, ...)                             \
+    KERNEL(name##_##direction##_##V)                                       \
+    {                                                                      \
+        fold_##direction((Fold)__VA_ARGS__, panels, slots, rows, columns); \
+    }
+
+#define DEFINE_REDUCTION(name, V, start, ...)             \
+    DEFINE_COMBINE(name, V, __VA_ARGS__)                  \
+    DEFINE_KERNEL(name, columns, V, FOLD(name, V, start)) \
+    DEFINE_KERNEL(name, rows, V, FOLD(name, V, start))
 
 #define DEFINE_ARITHMETIC(V)           \
     DEFINE_REDUCTION(sum, V, 0, x + y) \
     DEFINE_REDUCTION(prod, V, 1, (x * y))
 
-#define DEFINE_EXTREMES(V, lowest, highest)             \
+#define DEFINE_INTEGER_EXTREMES(V, lowest, highest)     \
     DEFINE_REDUCTION(max, V, lowest, maximum_##V(x, y)) \
     DEFINE_REDUCTION(min, V, highest, minimum_##V(x, y))
+
+/* A float maximum is a minimum between negations, which a row need only pay for once. */
+#define DEFINE_FLOAT_EXTREMES(V)                          \
+    DEFINE_REDUCTION(min, V, INFINITY, minimum_##V(x, y)) \
+    DEFINE_COMBINE(max, V, maximum_##V(x, y))             \
+    DEFINE_KERNEL(max, rows, V, FOLD(max, V, -INFINITY))  \
+    DEFINE_KERNEL(                                        \
+        max, columns, V,                                  \
+        {min_##V, (Bits)SPLAT(V, INFINITY), LANE_BYTES(V), .flips = (Bits)SPLAT(V, -0.0)})
 
 DEFINE_ARITHMETIC(F32)
 DEFINE_ARITHMETIC(F64)
 DEFINE_ARITHMETIC(U32)
 DEFINE_ARITHMETIC(U64)
-DEFINE_EXTREMES(F32, -INFINITY, INFINITY)
-DEFINE_EXTREMES(F64, -INFINITY, INFINITY)
-DEFINE_EXTREMES(I32, INT32_MIN, INT32_MAX)
-DEFINE_EXTREMES(I64, INT64_MIN, INT64_MAX)
-DEFINE_EXTREMES(U32, 0, UINT32_MAX)
-DEFINE_EXTREMES(U64, 0, UINT64_MAX)
+DEFINE_FLOAT_EXTREMES(F32)
+DEFINE_FLOAT_EXTREMES(F64)
+DEFINE_INTEGER_EXTREMES(I32, INT32_MIN, INT32_MAX)
+DEFINE_INTEGER_EXTREMES(I64, INT64_MIN, INT64_MAX)
+DEFINE_INTEGER_EXTREMES(U32, 0, UINT32_MAX)
+DEFINE_INTEGER_EXTREMES(U64, 0, UINT64_MAX)
 
 KERNEL(dot)
 {

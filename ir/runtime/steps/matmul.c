@@ -15,7 +15,6 @@ enum {
     EPILOGUE_ELEMENTS = 3072,
     UNPACKED_BYTES = 32 << 10, /* A B that spans no more than this is as good as packed. */
     STREAMED_DEPTH = 16,
-    CACHE_LINE_BYTES = 64,
 };
 
 typedef struct Matmul {

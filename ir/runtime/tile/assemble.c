@@ -211,7 +211,7 @@ static int assemble_instruction(Assembly *assembly, int index)
     return call_kernel(as, round, lane_dtype(instruction->dtype), &slot, 1);
 }
 
-static bool share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second)
+bool slots_share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second)
 {
     const Buffer *x = &plan->buffers.items[first->operand->buffer];
     const Buffer *y = &plan->buffers.items[second->operand->buffer];
@@ -228,7 +228,7 @@ static bool is_read_after_overwrite(const Plan *plan, const TileCode *code, int 
         }
         const TileSlot *out = &code->slots.items[call.panels.out.slot];
         is_overwritten |= call.kind != CALL_CHECK && out->kind == SLOT_WRITE &&
-                          share_storage(plan, out, &code->slots.items[slot]);
+                          slots_share_storage(plan, out, &code->slots.items[slot]);
     }
     return false;
 }

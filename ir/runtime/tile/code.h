@@ -77,10 +77,14 @@ typedef struct TileCode {
     bool needs_whole_rows;
 
     Ints moving_slots; /* The reads, writes, totals and the product. */
+    Ints streams;      /* Those of them that are fetched a tile ahead. */
     Ints totals_slots;
     bool has_private_totals; /* Threads share columns, so each sums its own rows apart. */
     size_t scratch_bytes;    /* At the start of a thread's scratch. */
 } TileCode;
+
+/* Whether two reads or writes are in the same memory. */
+bool slots_share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second);
 
 /* Chooses the kernels for a step's tile program. */
 TileCode *tile_assemble(Loader *loader, const Step *step);

@@ -5,7 +5,11 @@
 #include "ir/runtime/tile/code.h"
 
 enum {
-    TILE_ELEMENTS = 1024,
+    /* A tile's registers and operands together should about fit in the L1 cache. */
+    WORKING_SET_BYTES = 48 << 10,
+    SMALLEST_TILE = 512,
+    LARGEST_TILE = 4096,
+    LARGEST_UNFETCHED_BUFFER = 4 << 20, /* A smaller one is likely to be in cache already. */
     /* Going across an operand's grain, a tile is squarer, to use every cache line that it loads. */
     CROSSWISE_COLUMNS = 64,
     CROSSWISE_ROWS = 32,
@@ -21,14 +25,14 @@ static bool goes_crosswise(const TileCode *code)
     return false;
 }
 
-static void choose_tile(TileCode *code, int64_t block_columns)
+static void choose_tile(TileCode *code, int64_t block_columns, int64_t elements)
 {
     bool is_crosswise = goes_crosswise(code);
-    int64_t widest = is_crosswise ? CROSSWISE_COLUMNS : TILE_ELEMENTS;
+    int64_t widest = is_crosswise ? CROSSWISE_COLUMNS : elements;
     code->tile_columns = code->needs_whole_rows ? code->columns : min_int(block_columns, widest);
 
-    int64_t rows = max_int(1, TILE_ELEMENTS / code->tile_columns);
-    if (is_crosswise && code->tile_columns <= TILE_ELEMENTS)
+    int64_t rows = max_int(1, elements / code->tile_columns);
+    if (is_crosswise && code->tile_columns <= LARGEST_TILE)
         rows = max_int(rows, CROSSWISE_ROWS);
     code->tile_rows = min_int(code->rows, rows);
 }
@@ -73,6 +77,9 @@ static void place_registers(Arena *arena, TileCode *code)
             last_use[call->panels.args[i].slot] = index;
     }
 
+    /* The scratch begins with two tables of the slots' addresses: see run.c. */
+    int64_t table_bytes = 2 * (int64_t)sizeof(char *) * code->slots.count;
+    code->scratch_bytes = (size_t)round_up(table_bytes, MEMORY_ALIGNMENT);
     Ints dead = {0};
     for (int index = 0; index < code->calls.count; index++) {
         const Call *call = &code->calls.items[index];
@@ -124,9 +131,44 @@ static void resolve_call(const TileCode *code, Call *call)
     }
 }
 
+/* Places the registers of a trial tile to see what each of its elements costs. */
+static int64_t fitting_tile_elements(Arena *arena, TileCode *code, int64_t block_columns)
+{
+    choose_tile(code, block_columns, SMALLEST_TILE);
+    place_registers(arena, code);
+    int64_t bytes_each = (int64_t)code->scratch_bytes / (code->tile_rows * code->tile_columns);
+    FOR_EACH (slot, code->slots) {
+        if (slot.kind != SLOT_REGISTER && (slot.spread & SPREAD_COLUMNS))
+            bytes_each += dtype_size(slot.dtype);
+    }
+    int64_t elements = LARGEST_TILE;
+    while (elements > SMALLEST_TILE && elements * bytes_each > WORKING_SET_BYTES)
+        elements /= 2;
+    return elements;
+}
+
+static bool is_worth_fetching(const Plan *plan, const TileCode *code, const TileSlot *slot)
+{
+    bool is_streamed = slot->kind == SLOT_READ || slot->kind == SLOT_WRITE;
+    return is_streamed && slot->column_stride == dtype_size(slot->dtype) &&
+           (slot->row_stride != 0 || code->rows == 1) && code->calls.count > 1 &&
+           plan->buffers.items[slot->operand->buffer].bytes > LARGEST_UNFETCHED_BUFFER;
+}
+
+static void add_stream(Loader *loader, TileCode *code, int index)
+{
+    FOR_EACH (earlier, code->streams) {
+        if (slots_share_storage(loader->plan, &code->slots.items[earlier],
+                                &code->slots.items[index]))
+            return;
+    }
+    PUSH(loader->arena, &code->streams, index);
+}
+
 void tile_lay_out(Loader *loader, TileCode *code, int64_t block_columns)
 {
-    choose_tile(code, block_columns);
+    choose_tile(code, block_columns, fitting_tile_elements(loader->arena, code, block_columns));
+    place_registers(loader->arena, code);
     for (int index = 0; index < code->slots.count; index++) {
         TileSlot *slot = &code->slots.items[index];
         if (slot->kind == SLOT_REGISTER)
@@ -135,12 +177,9 @@ void tile_lay_out(Loader *loader, TileCode *code, int64_t block_columns)
             set_strides(slot, block_columns);
         if (slot->kind != SLOT_REGISTER && slot->kind != SLOT_CONSTANT)
             PUSH(loader->arena, &code->moving_slots, index);
+        if (is_worth_fetching(loader->plan, code, slot))
+            add_stream(loader, code, index);
     }
-
-    /* The scratch begins with two tables of the slots' addresses: see run.c. */
-    int64_t table_bytes = 2 * (int64_t)sizeof(char *) * code->slots.count;
-    code->scratch_bytes = (size_t)round_up(table_bytes, MEMORY_ALIGNMENT);
-    place_registers(loader->arena, code);
     for (int index = 0; index < code->calls.count; index++)
         resolve_call(code, &code->calls.items[index]);
 }

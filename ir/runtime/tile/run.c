@@ -8,6 +8,8 @@ typedef struct Tile {
     int64_t row;
     int64_t column;
     int64_t extents[EXTENT_COUNT];
+    int64_t next_row; /* Where the tile after it starts. */
+    int64_t next_column;
 } Tile;
 
 Area tile_share(const TileCode *code, Worker worker, Division division, int64_t granule)
@@ -110,6 +112,33 @@ static void check(TileJob *job, Worker worker, const Call *call, const Tile *til
     }
 }
 
+/* The first call of a tile would wait for memory while the others leave it idle. So each call is
+ * preceded by a fetch of its share of the next tile. */
+static void fetch_ahead(const TileCode *code, char *const *origins, const Tile *tile, int call)
+{
+    Worker turn = {call, code->calls.count};
+    int64_t height = tile->extents[EXTENT_ROWS];
+    int64_t width = tile->extents[EXTENT_COLUMNS];
+    Range rows = {0, height};
+    Range columns = {0, width};
+    if (height >= turn.count)
+        rows = worker_share(turn, height, 1);
+    else
+        columns = worker_share(turn, width, 16);
+
+    FOR_EACH (index, code->streams) {
+        const TileSlot *slot = &code->slots.items[index];
+        Matrix whole = {origins[index], slot->row_stride, slot->column_stride};
+        Matrix next = matrix_at(whole, tile->next_row, tile->next_column);
+        for (int64_t row = rows.start; row < rows.end; row++) {
+            const char *end = matrix_at(next, row, columns.end).data;
+            for (const char *line = matrix_at(next, row, columns.start).data; line < end;
+                 line += CACHE_LINE_BYTES)
+                __builtin_prefetch(line, 0, 2);
+        }
+    }
+}
+
 static void run_tile(TileJob *job, Worker worker, const Tile *tile)
 {
     const TileCode *code = job->code;
@@ -124,6 +153,8 @@ static void run_tile(TileJob *job, Worker worker, const Tile *tile)
 
     const Call *end = code->calls.items + code->calls.count;
     for (const Call *call = code->calls.items; call < end; call++) {
+        if (code->streams.count > 0)
+            fetch_ahead(code, origins, tile, (int)(call - code->calls.items));
         if (call->kernel)
             call->kernel(&call->panels, addresses, tile->extents[call->rows],
                          tile->extents[call->columns]);
@@ -170,6 +201,9 @@ void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Rang
             int64_t width = min_int(code->tile_columns, columns.end - tile.column);
             tile.extents[EXTENT_COLUMNS] = width;
             tile.extents[EXTENT_ALL] = (height - 1) * code->tile_columns + width;
+            bool ends_row = tile.column + width == columns.end;
+            tile.next_row = ends_row ? tile.row + height : tile.row;
+            tile.next_column = ends_row ? columns.start : tile.column + width;
             run_tile(job, worker, &tile);
         }
     }
