@@ -1,0 +1,50 @@
+"""What the tests of the daemon as a process share: its commands, its log and raw connections."""
+
+import json
+import os
+import pathlib
+import socket
+import subprocess
+import tempfile
+
+import harness
+
+
+def graphkiln(*arguments, env=None):
+    """Runs a command that is expected to end by itself."""
+    return subprocess.run(
+        [harness.PROGRAM, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=harness.PATIENCE_SECONDS,
+        env={**os.environ, **(env or {})},
+    )
+
+
+def scratch_folder(test):
+    return pathlib.Path(test.enterContext(tempfile.TemporaryDirectory(prefix="graphkiln-test-")))
+
+
+def assert_refuses_to_start(test, phrase, *flags, env=None):
+    database = scratch_folder(test) / "refused.db"
+    result = graphkiln("serve", "--listen", "127.0.0.1:0", "--db", database, *flags, env=env)
+    test.assertEqual(result.returncode, 1, result.stderr)
+    test.assertIn(phrase, result.stderr)
+
+
+def log_lines(daemon):
+    return [json.loads(line) for line in daemon.log.split("\n")[:-1]]
+
+
+def logged(daemon, **fields):
+    """Waits for the first line of the log that has these fields."""
+
+    def find():
+        return next((line for line in log_lines(daemon) if fields.items() <= line.items()), None)
+
+    return harness.wait_until(find, f"a log line with {fields}")
+
+
+def connect(test, daemon):
+    address = ("127.0.0.1", daemon.port)
+    return test.enterContext(socket.create_connection(address, harness.PATIENCE_SECONDS))

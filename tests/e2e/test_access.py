@@ -1,0 +1,104 @@
+"""Tokens, TLS, and what a daemon without tokens keeps out."""
+
+import http.client
+import ssl
+import subprocess
+import unittest
+
+import harness
+import programs
+from operating import assert_refuses_to_start, logged, scratch_folder
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+class WithoutTokens(harness.DaemonTest):
+    def test_loopback_names_are_served(self):
+        for host in ("localhost", "LocalHost:9000", "127.0.0.1:1", "127.8.0.1", "[::1]:8470"):
+            with self.subTest(host):
+                own_page = {"Host": host, "Origin": f"http://{host}"}
+                self.client.succeed("GET", "/v1/sessions", headers=own_page)
+
+    def test_other_hosts_are_refused(self):
+        for host in ("shop.test", "localhost.shop.test", "127.0.0.1.shop.test", "[::2]", ""):
+            with self.subTest(host):
+                self.refused(403, "forbidden", "GET", "/v1/sessions", headers={"Host": host})
+
+    def test_other_origins_change_nothing(self):
+        for origin in ("https://shop.test", "null", "http://127.0.0.1:1"):
+            with self.subTest(origin):
+                self.refused(403, "forbidden", "POST", "/v1/sessions", {}, {"Origin": origin})
+        self.assertEqual(self.client.items("/v1/sessions"), [])
+
+    def test_it_listens_on_loopback_alone(self):
+        assert_refuses_to_start(self, "a token is needed", "--listen", "0.0.0.0:0")
+
+
+class WithTokens(harness.DaemonTest):
+    def setUp(self):
+        tokens = scratch_folder(self) / "tokens"
+        tokens.write_bytes(b"\xef\xbb\xbffirst-secret\r\n\r\n# the next one\r\n second-secret ")
+        env = {"GRAPHKILN_TOKEN": "third-secret", "GRAPHKILN_READ_TOKEN": "reading-secret\n"}
+        self.daemon = self.enterContext(harness.Daemon("--token-file", tokens, env=env))
+        self.connect()
+
+    def test_each_token_works_from_any_host(self):
+        for token in ("first-secret", "second-secret", "third-secret"):
+            self.client.succeed("POST", "/v1/sessions", None, bearer(token) | {"Host": "kiln.test"})
+        self.client.succeed("GET", "/metrics", headers={"Authorization": "bearer  first-secret"})
+
+    def test_strangers_get_the_health_checks_alone(self):
+        self.client.get("/healthz")
+        self.client.get("/readyz")
+        wrong = ("first-secre", "first-secret2", "FIRST-SECRET", "", "#")
+        for headers in (None, {"Authorization": "first-secret"}, *map(bearer, wrong)):
+            for path in ("/v1/sessions", "/metrics", "/no/such/route"):
+                self.refused(401, "unauthorized", "GET", path, headers=headers)
+        reply = self.client.request("POST", "/v1/compile", programs.affine())
+        self.assertEqual((reply.status, reply.headers["WWW-Authenticate"]), (401, "Bearer"))
+
+    def test_a_read_only_token_changes_nothing(self):
+        reader = bearer("reading-secret")
+        self.refused(403, "forbidden", "POST", "/v1/compile", programs.affine(), reader)
+        self.assertEqual(
+            self.client.succeed("GET", "/v1/artifacts", None, reader).json["items"], []
+        )
+
+    def test_the_log_holds_no_token(self):
+        self.client.request("GET", "/v1/sessions?token=first-secret", None, bearer("first-secret"))
+        self.client.request("GET", "/v1/artifacts", None, bearer("mistyped-secret"))
+        self.daemon.stop()
+        logged(self.daemon, path="/v1/artifacts", status=401)
+        self.assertNotIn("secret", self.daemon.log)
+
+
+class Setup(unittest.TestCase):
+    def test_a_missing_secret_never_opens_the_daemon(self):
+        tokens = scratch_folder(self) / "tokens"
+        assert_refuses_to_start(self, "No such file", "--token-file", tokens)
+        tokens.write_text("# to be filled in\n")
+        assert_refuses_to_start(self, "holds no token", "--token-file", tokens)
+        tokens.write_text("fine\ntwo words\n")
+        assert_refuses_to_start(self, "line 2", "--read-token-file", tokens)
+        tokens.write_text("secret\n", encoding="utf-16")
+        assert_refuses_to_start(self, "ASCII", "--token-file", tokens)
+        assert_refuses_to_start(self, "GRAPHKILN_TOKEN", env={"GRAPHKILN_TOKEN": ""})
+
+    def test_tls(self):
+        folder = scratch_folder(self)
+        certificate, key = folder / "cert.pem", folder / "key.pem"
+        request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext".split()
+        request += ["subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+        subprocess.run(request, check=True, capture_output=True)
+        assert_refuses_to_start(self, "go together", "--tls-cert", certificate)
+        assert_refuses_to_start(self, "--tls-key", "--tls-cert", key, "--tls-key", certificate)
+
+        flags = ("--tls-cert", certificate, "--tls-key", key)
+        with harness.Daemon(*flags) as daemon, daemon.client() as client:
+            self.assertTrue(logged(daemon, event="listening")["url"].startswith("https://"))
+            trust = ssl.create_default_context(cafile=certificate)
+            client.connection = http.client.HTTPSConnection("127.0.0.1", daemon.port, context=trust)
+            outputs = client.evaluate(programs.weighty(100_000), {"x": 1})
+            self.assertEqual(outputs["y"], list(range(1, 100_001)))

@@ -1,0 +1,123 @@
+"""Sends mixed requests to one daemon, and fails if its resident memory keeps growing."""
+
+import argparse
+import concurrent.futures
+import itertools
+import random
+import sys
+
+import harness
+import programs
+from harness import declare, op
+
+USERS = 4
+ROUNDS = 10
+ALLOWED_GROWTH_BYTES = 4 << 20
+BINARY = {"Content-Type": harness.SAFETENSORS, "Accept": harness.SAFETENSORS}
+
+
+class CountingClient(harness.Client):
+    sent = 0
+
+    def send(self, *arguments):
+        self.sent += 1
+        super().send(*arguments)
+
+
+class User:
+    """Each activity removes what it creates, so the daemon has no cause to grow."""
+
+    def __init__(self, port, number):
+        self.client = CountingClient(port)
+        self.chance = random.Random(number)
+        self.seeds = itertools.count(1 + (number << 32))
+        self.artifact = "/v1/artifacts/" + self.client.compile(programs.affine())["id"]
+        self.instance = self.client.instance(programs.counter())
+
+    def read(self):
+        paths = ["/healthz", "/readyz", "/v1/sessions", "/v1/ops/matmul", "/v1/dtypes/fp16"]
+        paths += [self.artifact, f"{self.artifact}/plan", f"{self.artifact}/file", self.instance]
+        for path in paths:
+            self.client.succeed("GET", path)
+
+    def run(self):
+        outputs = self.client.evaluate(programs.affine(), programs.AFFINE_INPUTS)
+        assert outputs == programs.AFFINE_OUTPUTS
+        self.client.run(
+            self.instance, {"by": 1}, self.chance.choice(["", "?steps=3", "?check=nan"])
+        )
+        tensors = harness.pack_safetensors({"x": ("F32", [2, 3], range(6))})
+        self.client.succeed("POST", f"{self.artifact}/run", tensors, BINARY)
+
+    def err(self):
+        for method, path, body in (
+            ("POST", "/v1/compile", b'{"ops": [{"op": '),
+            ("POST", "/v1/compile", {"ops": [op("matmull", ["a", "b"], "c")]}),
+            ("POST", f"{self.instance}/run", {"inputs": {"by": [[1], [2, 3]]}}),
+            ("GET", f"/v1/sessions/{next(self.seeds)}", None),
+            ("PUT", "/healthz", None),
+        ):
+            assert 400 <= self.client.request(method, path, body).status < 500
+
+    def build(self):
+        session = self.client.session(programs.affine(next(self.seeds)))
+        for name in ("a", "b", "c"):
+            self.client.post(f"{session}/graphs/main", {"ops": [op("relu", ["y"], name)]})
+        self.client.get(f"{session}/tensors/main/b")
+        self.client.post(f"{session}/rollback", {"revision": 2})
+        self.client.post(f"{session}/compile?dry_run=true")
+        self.client.delete(session)
+
+    def train(self):
+        size = self.chance.randrange(1, 5000)
+        document = {
+            "variables": [declare("w", [size], init={"kind": "normal"})],
+            "ops": [op("sum", ["w"], "loss"), op("minimize", ["loss"], optimizer="adam", lr=0.1)],
+            "outputs": ["loss"],
+            "options": {"seed": next(self.seeds)},
+        }
+        artifact = self.client.compile(document)["id"]
+        instance = (
+            "/v1/instances/" + self.client.post("/v1/instances", {"artifact": artifact})["id"]
+        )
+        self.client.run(instance, query="?steps=2")
+        self.client.post(f"{instance}/save")
+        self.client.succeed("GET", f"{instance}/variables", None, BINARY)
+        self.client.delete(instance)
+        self.client.delete(f"/v1/artifacts/{artifact}")
+
+    def reconnect(self):
+        self.client.close()
+        self.client.succeed("GET", "/metrics")
+
+    def work_until(self, sent):
+        activities = [self.read, self.run, self.err, self.build, self.train, self.reconnect]
+        while self.client.sent < sent:
+            self.chance.choices(activities, weights=[8, 16, 4, 2, 1, 1])[0]()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=1_000_000)
+    share = parser.parse_args().requests / USERS / ROUNDS
+
+    print("  requests  resident MiB  ledger MiB  store MiB")
+    resident = []
+    with harness.Daemon() as daemon, concurrent.futures.ThreadPoolExecutor(USERS) as pool:
+        users = [User(daemon.port, number) for number in range(USERS)]
+        for done in range(1, ROUNDS + 1):
+            list(pool.map(User.work_until, users, [done * share] * USERS))
+            names = "process_resident_memory", "graphkiln_memory", "graphkiln_store"
+            sizes = [users[0].client.metric(f"{name}_bytes") for name in names]
+            resident.append(sizes[0])
+            columns = "".join(f"{size / 2**20:12.1f}" for size in sizes)
+            print(f"{sum(user.client.sent for user in users):10}{columns}", flush=True)
+
+    # The first rounds fill the caches.
+    growth = resident[-1] - resident[2]
+    print(f"Resident memory changed by {growth / 2**20:+.1f} MiB after the third round.")
+    return growth > ALLOWED_GROWTH_BYTES
+
+
+if __name__ == "__main__":
+    sys.exit(main())
