@@ -76,6 +76,7 @@ Db *writer_acquire(Store *store);
 void writer_release(Store *store);
 
 int64_t bytes_in_use(Db *db);
+uint64_t room_on_disk(const Store *store);
 
 /* blob.c */
 

@@ -11,6 +11,7 @@
 enum {
     PRIVATE_FILE = S_IRUSR | S_IWUSR,
     FREE_PAGES_KEPT = 256,
+    LOG_BYTES = 4 << 20, /* About what the log holds when SQLite empties it, and starts again. */
     VACUUM_ROUNDS = 16
 };
 
@@ -69,6 +70,22 @@ static void tidy_up(Db *db, Change *change)
     evict_to_fit(db, change, 0);
 }
 
+/* An fsync costs about half as much when the file has not grown, so the log gets its full length
+ * now. Zeros are no valid frames, and recovery stops at them. */
+static void lengthen_log(Store *store)
+{
+    static char zeros[1 << 16];
+    sqlite3_file *log = NULL;
+    sqlite3_int64 size = 0;
+    sqlite3_file_control(store->writer->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (!log || !log->pMethods || room_on_disk(store) < LOG_BYTES ||
+        log->pMethods->xFileSize(log, &size) != SQLITE_OK)
+        return;
+    while (size < LOG_BYTES && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
+        size += sizeof zeros;
+    log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
+}
+
 static StoreStatus start(Store *store, const char *path, StoreError *error)
 {
     store->uses = uses_create();
@@ -80,6 +97,7 @@ static StoreStatus start(Store *store, const char *path, StoreError *error)
     /* On a full disk this waits for the next start, and the store still serves reads. */
     StoreError ignored;
     change_commit(store, &(Change){.apply = tidy_up}, &ignored);
+    lengthen_log(store);
     return STORE_OK;
 }
 
@@ -137,14 +155,16 @@ StoreStats store_stats(Store *store)
     return stats;
 }
 
-/* Gives some free pages back and empties the log. Returns whether more are to be given back. */
-static bool compact_some(Store *store)
+/* Gives some free pages back, and returns whether there may be more. Emptying the log costs the
+ * next commit a second fsync, so it is left to SQLite unless room is wanted. */
+static bool compact_some(Store *store, bool disk_full)
 {
     Db *db = writer_acquire(store);
     bool shrinking = db_integer(db, "PRAGMA freelist_count", NULL) > FREE_PAGES_KEPT;
     if (shrinking)
         db_script(db, "PRAGMA incremental_vacuum(1024)");
-    db_run(db, "PRAGMA wal_checkpoint(PASSIVE)", NULL);
+    if (shrinking || disk_full)
+        db_run(db, "PRAGMA wal_checkpoint(PASSIVE)", NULL);
     StoreError ignored;
     shrinking &= db_finish(db, &ignored) == STORE_OK;
 
@@ -160,10 +180,11 @@ static bool compact_some(Store *store)
 
 void store_maintain(Store *store)
 {
-    for (int round = 0; round < VACUUM_ROUNDS && compact_some(store); round++)
+    bool disk_full = store_stats(store).disk_full;
+    for (int round = 0; round < VACUUM_ROUNDS && compact_some(store, disk_full); round++)
         continue;
     StoreError ignored;
-    if (store_stats(store).disk_full) {
+    if (disk_full) {
         if (blobs_probe(store, &ignored) != STORE_OK)
             return;
         pthread_mutex_lock(&store->lock);

@@ -18,7 +18,7 @@ int64_t bytes_in_use(Db *db)
                       NULL);
 }
 
-static uint64_t room_on_disk(const Store *store)
+uint64_t room_on_disk(const Store *store)
 {
     struct statvfs disk;
     if (fstatvfs(store->lock_file, &disk) != 0 || disk.f_blocks == 0)

@@ -161,7 +161,7 @@ class FullDisk(harness.DaemonTest):
         instance = self.client.instance(programs.counter())
         session = self.client.session()
         self.client.run(instance, {"by": 5})
-        self.limit_file_size(os.path.getsize(f"{self.daemon.database}-wal"))
+        self.limit_file_size(1000)
 
         fragment = {"inputs": [declare("x", [])]}
         self.refused(507, "disk_full", "POST", "/v1/compile", programs.affine())
