@@ -115,7 +115,7 @@ typedef enum Primitive {
     PRIM_ALL_GATHER,    /* Adds a leading axis of group_size. */
 
     /* Effects: they run in order, even if nothing reads their results. */
-    PRIM_PRINT, /* No result. Hands its operand and "title" to the run. */
+    PRIM_PRINT, /* No result. Hands its operand, "title" and "style" to the run. */
     PRIM_WATCH, /* No result. Fails the run on NaN, or if "finite" on infinity, naming "tensor". */
     PRIM_CALL_CPU, /* Calls the plugin function "id", which fills "results". */
 

@@ -195,7 +195,8 @@ void run_free(Run *run)
     memory_free(run);
 }
 
-static Status collect_print(void *context, const char *title, const Tensor *tensor, Error *error)
+static Status collect_print(void *context, const char *title, const int64_t *style,
+                            const Tensor *tensor, Error *error)
 {
     Run *run = context;
     if (run->prints.size > MOST_PRINTED_BYTES) {
@@ -206,7 +207,7 @@ static Status collect_print(void *context, const char *title, const Tensor *tens
     line->size = 0;
     if (title && *title)
         write_format(line, "%s: ", title);
-    write_tensor_text(line, tensor);
+    write_tensor_text(line, tensor, style);
     if (writer_finish(line, error) != STATUS_OK)
         return error->status;
     put_string_part(&run->prints, line->bytes, line->size);

@@ -1,10 +1,11 @@
-/* A tensor as one line for people to read: `float32[2,2] [[1.0, 2.5], [NaN, 4.0]]`. */
+/* A tensor as text for people to read: `float32[2,2] [[1.0, 2.5], [NaN, 4.0]]`. */
 #ifndef GRAPHKILN_IR_FORMATS_TENSOR_TEXT_H
 #define GRAPHKILN_IR_FORMATS_TENSOR_TEXT_H
 
+#include "ir/core/print_style.h"
 #include "ir/formats/writer.h"
 
-/* Of more than a thousand elements it shows three at each end of each axis. */
-void write_tensor_text(Writer *writer, const Tensor *tensor);
+void write_tensor_text(Writer *writer, const Tensor *tensor,
+                       const int64_t style[PRINT_STYLE_LENGTH]);
 
 #endif

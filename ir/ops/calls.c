@@ -183,6 +183,7 @@ const OpDef call_ops[] = {
     {.name = "call",
      .doc = "Runs `graph` on the inputs, and returns its outputs. Writes to its by-ref inputs "
             "reach the caller.",
+     .example = "T[2,3] {\"graph\": \"layer\"} -> T[2,3]",
      .slots = SLOTS(ANY_TENSORS_SLOT("inputs")),
      .attrs = ATTR_SPECS(GRAPH_ATTR("graph")),
      .infer = call_infer,
@@ -190,6 +191,7 @@ const OpDef call_ops[] = {
      .attach = write_by_ref_arguments},
     {.name = "repeat",
      .doc = "Runs `graph` `repeat_count` times. Output i feeds input i, and later inputs persist.",
+     .example = "T[2,3] {\"graph\": \"layer\", \"repeat_count\": 4} -> T[2,3]",
      .slots = SLOTS(ANY_TENSORS_SLOT("inputs")),
      .attrs = ATTR_SPECS(GRAPH_ATTR("graph"), {"repeat_count", ATTR_INT, ATTR_REQUIRED}),
      .infer = repeat_infer,
@@ -198,6 +200,7 @@ const OpDef call_ops[] = {
     {.name = "conditional",
      .doc = "Runs `then_branch` if cond is true, or else `else_branch`. The inputs of both follow "
             "cond, in that order.",
+     .example = "bool[], T[2,3], T[2,3] {\"then_branch\": \"a\", \"else_branch\": \"b\"} -> T[2,3]",
      .slots = SLOTS({"cond", DTYPES_BOOL}, ANY_TENSORS_SLOT("inputs")),
      .attrs = ATTR_SPECS(GRAPH_ATTR("then_branch"), GRAPH_ATTR("else_branch")),
      .infer = conditional_infer,
@@ -205,6 +208,8 @@ const OpDef call_ops[] = {
     {.name = "vjp",
      .doc = "Takes gradients for the outputs of `graph` at the places `grads_provided`, and then "
             "its inputs. Returns the gradients for its inputs at the places `grads_required`.",
+     .example = "T[2,3], T[2,3] {\"graph\": \"layer\", \"grads_provided\": [0], "
+                "\"grads_required\": [0]} -> T[2,3]",
      .slots = SLOTS(ANY_TENSORS_SLOT("inputs")),
      .attrs = ATTR_SPECS(GRAPH_ATTR("graph"), {"grads_provided", ATTR_INTS, ATTR_REQUIRED},
                          {"grads_required", ATTR_INTS, ATTR_REQUIRED}),

@@ -1,12 +1,61 @@
 /* Ops that hand tensors to the host: printing, watching, and calls into plugins. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "ir/core/print_style.h"
 #include "ir/ops/families.h"
 #include "ir/ops/registry.h"
 #include "ir/ops/rules.h"
 
-static void emit_print(Builder *b, Value *x, const char *title)
+enum {
+    MOST_DIGITS = 40
+};
+
+static int64_t attr_between(const Node *node, const char *name, int64_t low, int64_t high)
 {
-    builder_add(
-        b, node_new(b, op_of_primitive(PRIM_PRINT), VALUES(x), ATTRS(WITH_TEXT("title", title))));
+    int64_t number = attr_int(node, name);
+    if (number < low || number > high)
+        bail(STATUS_INVALID, "\"%s\" is %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
+             name, number, low, high);
+    return number;
+}
+
+static int attr_character(const Node *node, const char *name, int fallback)
+{
+    if (!attr_given(node, name))
+        return fallback;
+    const char *text = attr_text(node, name);
+    int character = (unsigned char)text[0];
+    if (!isprint(character) || text[1])
+        bail(STATUS_INVALID, "\"%s\" is \"%s\", but must be one ASCII character", name, text);
+    return character;
+}
+
+static void read_style(const Node *node, int64_t style[PRINT_STYLE_LENGTH])
+{
+    style[PRINT_THRESHOLD] = attr_between(node, "summarise_threshold", 0, INT32_MAX);
+    style[PRINT_EDGE_ITEMS] = attr_between(node, "edge_items", 1, INT32_MAX);
+    style[PRINT_LINE_WIDTH] = attr_between(node, "max_line_width", 0, INT32_MAX);
+    style[PRINT_DIGITS] = attr_between(node, "digits", 0, MOST_DIGITS);
+    style[PRINT_NOTATION] = attr_int(node, "float_format");
+    style[PRINT_SEPARATOR] = attr_character(node, "separator", ',');
+    style[PRINT_OPEN_BRACKET] = attr_character(node, "open_bracket", '[');
+    style[PRINT_CLOSE_BRACKET] = attr_character(node, "close_bracket", ']');
+}
+
+static void print_tensor_infer(Builder *b, Node *node)
+{
+    read_style(node, (int64_t[PRINT_STYLE_LENGTH]){0});
+    infer_like_operand(b, node);
+}
+
+static void emit_print(Builder *b, const Node *node, Value *x, const char *title)
+{
+    int64_t style[PRINT_STYLE_LENGTH];
+    read_style(node, style);
+    builder_add(b, node_new(b, op_of_primitive(PRIM_PRINT), VALUES(x),
+                            ATTRS(WITH_TEXT("title", title),
+                                  WITH_INTS("style", style, PRINT_STYLE_LENGTH))));
 }
 
 static const char *print_title(Builder *b, const Node *node)
@@ -20,14 +69,14 @@ static const char *print_title(Builder *b, const Node *node)
 static void print_tensor_decompose(Builder *b, const Node *node, Values *results)
 {
     if (attr_int(node, "print_self"))
-        emit_print(b, operand(node, 0), print_title(b, node));
+        emit_print(b, node, operand(node, 0), print_title(b, node));
     give(b, results, operand(node, 0));
 }
 
 static void print_tensor_gradient(Builder *b, const Node *node, Gradient *g)
 {
     if (attr_int(node, "print_gradient"))
-        emit_print(b, g->dy[0], arena_format(b->arena, "%s_gradient", print_title(b, node)));
+        emit_print(b, node, g->dy[0], arena_format(b->arena, "%s_gradient", print_title(b, node)));
     g->dx[0] = g->dy[0];
 }
 
@@ -42,7 +91,7 @@ const OpDef host_ops[] = {
     {.name = "prim.print",
      .doc = "Hands a tensor to the run's prints.",
      .slots = ONE_SLOT(DTYPES_ALL),
-     .attrs = ATTR_SPECS({"title", ATTR_TEXT, ATTR_REQUIRED}),
+     .attrs = ATTR_SPECS({"title", ATTR_TEXT, ATTR_REQUIRED}, {"style", ATTR_INTS, ATTR_REQUIRED}),
      .flags = OP_INTERNAL | OP_EFFECT,
      .primitive = PRIM_PRINT,
      .infer = infer_nothing},
@@ -54,13 +103,18 @@ const OpDef host_ops[] = {
      .primitive = PRIM_WATCH,
      .infer = infer_nothing},
     {.name = "print_tensor",
-     .doc = "Returns t, and adds it to the run's prints, its gradient too on request.",
+     .doc = "Returns t, and adds it to the run's prints, its gradient too on request. By default "
+            "the text is one line, and floats have the digits that read back exactly.",
      .example = "T[2,3] {\"title\": \"activations\"} -> T[2,3]",
      .slots = ONE_SLOT(DTYPES_ALL),
-     .attrs = ATTR_SPECS({"title", ATTR_TEXT}, BOOL_ATTR("print_self", true),
-                         BOOL_ATTR("print_gradient", false)),
+     .attrs = ATTR_SPECS(
+         {"title", ATTR_TEXT}, BOOL_ATTR("print_self", true), BOOL_ATTR("print_gradient", false),
+         INT_ATTR("summarise_threshold", 1000), INT_ATTR("edge_items", 3),
+         INT_ATTR("max_line_width", 0), INT_ATTR("digits", 0),
+         CHOICE_ATTR("float_format", "auto", "fixed", "scientific", "none"),
+         {"separator", ATTR_TEXT}, {"open_bracket", ATTR_TEXT}, {"close_bracket", ATTR_TEXT}),
      .flags = OP_EFFECT,
-     .infer = infer_like_operand,
+     .infer = print_tensor_infer,
      .decompose = print_tensor_decompose,
      .gradient = print_tensor_gradient},
     {.name = "call_cpu_op",

@@ -71,7 +71,7 @@ static const int64_t origin[SHAPE_CAPACITY];
 static const int64_t unit_steps[SHAPE_CAPACITY] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
 
 /* The corner of `x` that `indices` spans, with the whole of `whole_axis` unless that is -1. */
-static Value *corner(Builder *b, Value *x, const Value *indices, int whole_axis)
+static Shape corner_shape(const Value *x, const Value *indices, int whole_axis)
 {
     if (rank_of(x) != rank_of(indices))
         refuse_shapes(x, indices, "they must have one rank");
@@ -82,7 +82,12 @@ static Value *corner(Builder *b, Value *x, const Value *indices, int whole_axis)
         else if (shape.dims[axis] > dim_of(x, axis))
             refuse_shapes(x, indices, "the indices are too long on axis %d", axis);
     }
-    return ir_slice(b, x, origin, unit_steps, shape);
+    return shape;
+}
+
+static Value *corner(Builder *b, Value *x, const Value *indices, int whole_axis)
+{
+    return ir_slice(b, x, origin, unit_steps, corner_shape(x, indices, whole_axis));
 }
 
 Value *ir_take_along(Builder *b, Value *x, Value *indices, int axis)
@@ -154,6 +159,9 @@ static void scatter_decompose(Builder *b, const Node *node, Values *results)
     Value *x = operand(node, 0);
     int axis = attr_axis(node, "axis", x);
     attr_proportion(node, MEMORY_PROPORTION);
+    /* Checked here, while the indices still have their name. */
+    corner_shape(x, operand(node, 1), axis);
+    corner_shape(operand(node, 2), operand(node, 1), -1);
     Value *indices = ir_checked_indices(b, operand(node, 1), dim_of(x, axis));
     give(b, results, ir_scatter_along(b, x, indices, operand(node, 2), axis, SCATTER_SET));
 }

@@ -176,6 +176,7 @@ const OpDef optimizer_ops[] = {
     {.name = "minimize",
      .doc = "One step of `optimizer` on wrt, or on every trainable variable, as torch.optim takes "
             "it. It declares the state that it needs, and averages gradients over replicas.",
+     .example = "T[] {\"optimizer\": \"adam\", \"lr\": 0.001} ->",
      .slots = SLOTS({"loss", DTYPES_FLOAT},
                     {"wrt", DTYPES_FLOAT, SLOT_OPTIONAL | SLOT_VARIADIC | SLOT_OWN_DTYPE}),
      .attrs = ATTR_SPECS(

@@ -34,6 +34,7 @@ const OpDef training_ops[] = {
     {.name = "grad",
      .doc =
          "The gradient of a scalar loss for each of wrt, or zeros where it does not depend on one.",
+     .example = "T[], T[2,3] -> T[2,3]",
      .slots = SLOTS({"loss", DTYPES_FLOAT}, {"wrt", DTYPES_FLOAT, SLOT_VARIADIC | SLOT_OWN_DTYPE}),
      .flags = OP_DIFFERENTIATES,
      .infer = grad_infer,

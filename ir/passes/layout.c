@@ -131,7 +131,8 @@ static Value *turn_product(Builder *b, const Node *matmul)
 {
     Value *left = transpose_matrices(b, matmul->in.items[1]);
     Value *right = transpose_matrices(b, matmul->in.items[0]);
-    return transpose_matrices(b, ir_primitive(b, PRIM_MATMUL, VALUES(left, right), NULL));
+    return transpose_matrices(b,
+                              builder_add(b, node_like(b, matmul, VALUES(left, right))).items[0]);
 }
 
 static Value *merge_transpose(Builder *b, const Node *node)

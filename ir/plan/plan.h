@@ -59,8 +59,10 @@ typedef VEC(Operand) Operands;
 
 /* Those that are named after a primitive have its operands, in its order. */
 typedef enum StepKind {
-    STEP_TILE,   /* Runs `tile`. */
-    STEP_MATMUL, /* The last two reads are the factors. `tile`, if any, consumes the product. */
+    STEP_TILE, /* Runs `tile`. */
+    /* The last two reads are the factors. `tile`, if any, consumes the product.
+     * params: the bytes that it may use for a packed block of the second factor. */
+    STEP_MATMUL,
     STEP_TAKE,
     STEP_SCATTER, /* params: the ScatterMode. */
     STEP_CUMSUM,
@@ -83,11 +85,16 @@ typedef enum StepKind {
     STEP_REPLICA_INDEX,
     STEP_ALL_REDUCE, /* params: stride, group_size, the ScatterMode. */
     STEP_ALL_GATHER, /* params: stride, group_size. */
-    STEP_PRINT,      /* `text` is the title. */
+    STEP_PRINT,      /* `text` is the title. params: a style, as in print_style.h. */
     STEP_WATCH,      /* `text` is the tensor. params: finite. */
     STEP_CALL_CPU,   /* `text` is the function. */
     STEP_KIND_COUNT
 } StepKind;
+
+/* What a matmul may use for packing unless it is capped: a fraction of an L2 cache. */
+enum {
+    MATMUL_PACKING_BYTES = 256 << 10
+};
 
 typedef struct Block Block;
 

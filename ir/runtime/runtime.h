@@ -43,7 +43,8 @@ typedef struct Bindings {
         *deadline; /* Optional. Checked between loop iterations, until a variable is written. */
 
     /* Optional. A status other than STATUS_OK fails the step. */
-    Status (*print)(void *context, const char *title, const Tensor *tensor, Error *error);
+    Status (*print)(void *context, const char *title, const int64_t *style, const Tensor *tensor,
+                    Error *error);
     void *context;
 
     double *step_seconds; /* Optional: each step of the main block adds its time to its entry. */

@@ -86,6 +86,8 @@ def to_json(array):
         array = np.stack([array.real, array.imag], -1)
     if NAMES[array.dtype] in FLOATS:
         array = array.astype(np.float64)
+    if array.dtype == np.uint64:
+        array = array.astype(str)
     return json.loads(json.dumps(array.tolist()), parse_constant=str)
 
 

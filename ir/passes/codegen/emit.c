@@ -73,7 +73,7 @@ static const struct {
     [STEP_LOOP] = {{"repeat_count"}},
     [STEP_ALL_REDUCE] = {{"stride", "group_size", "reduction"}},
     [STEP_ALL_GATHER] = {{"stride", "group_size"}},
-    [STEP_PRINT] = {.text = "title"},
+    [STEP_PRINT] = {{"style"}, "title"},
     [STEP_WATCH] = {{"finite"}, "tensor"},
     [STEP_CALL_CPU] = {.text = "id"},
 };
@@ -81,8 +81,13 @@ static const struct {
 static void copy_attrs(Emitter *e, Step *step, const Node *node)
 {
     const char *const *params = step_attrs[step->kind].params;
-    for (int i = 0; i < COUNT_OF(step_attrs->params) && params[i]; i++)
-        PUSH(e->arena, &step->params, attr_int(node, params[i]));
+    for (int i = 0; i < COUNT_OF(step_attrs->params) && params[i]; i++) {
+        const Attr *attr = node_attr(node, params[i]);
+        if (attr->kind != ATTR_INTS)
+            PUSH(e->arena, &step->params, attr->integer);
+        for (int item = 0; item < attr->count; item++)
+            PUSH(e->arena, &step->params, attr->integers[item]);
+    }
     if (step_attrs[step->kind].text)
         step->text = attr_text(node, step_attrs[step->kind].text);
 }

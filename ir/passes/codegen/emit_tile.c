@@ -2,13 +2,13 @@
 #include <assert.h>
 #include <string.h>
 
+#include "ir/ops/rules.h"
 #include "ir/passes/codegen/emit.h"
 
 /* Nominal sizes of a thread's scratch memory, for the memory report. */
 enum {
     REGISTERS = 4,
-    TILE_ELEMENTS = 1024,
-    PACKED_FACTOR_ELEMENTS = 64 << 10
+    TILE_ELEMENTS = 1024
 };
 
 typedef struct TileBuilder {
@@ -229,6 +229,11 @@ static int64_t at_most(int64_t amount, int64_t limit)
     return amount < limit ? amount : limit;
 }
 
+static int64_t packing_bytes(const Task *matmul)
+{
+    return (int64_t)(attr_float(matmul->node, MEMORY_PROPORTION) * MATMUL_PACKING_BYTES);
+}
+
 static int64_t workspace_bytes(const Demands *demands)
 {
     int64_t tile = at_most(demands->domain.count, TILE_ELEMENTS);
@@ -236,7 +241,8 @@ static int64_t workspace_bytes(const Demands *demands)
         tile = demands->domain.columns;
     int64_t elements = at_most(demands->tasks - 1, REGISTERS) * tile;
     if (demands->matmul)
-        elements += at_most(view_count(demands->matmul->reads.items[1]), PACKED_FACTOR_ELEMENTS);
+        elements += at_most(view_count(demands->matmul->reads.items[1]),
+                            packing_bytes(demands->matmul) / (int64_t)sizeof(float));
     return elements * (int64_t)sizeof(float);
 }
 
@@ -254,8 +260,10 @@ Step *emit_tile_step(Emitter *e, const Group *group)
     if (axis >= 0)
         move_axis_to_rows(&t, axis);
     emit_operands(&t);
-    if (matmul)
+    if (matmul) {
         emit_factors(&t, matmul);
+        PUSH(e->arena, &t.step->params, packing_bytes(matmul));
+    }
 
     const int64_t *dims = arena_copy(e->arena, t.space.dims, (size_t)t.space.rank * sizeof *dims);
     TileProgram program = {t.space.rank, dims, t.instructions.count, t.instructions.items};

@@ -11,7 +11,8 @@ static Status run_print(const Step *step, const void *prepared, const Frame *fra
     if (!bindings->print)
         return STATUS_OK;
     Tensor tensor = operand_tensor(frame, step->reads.items);
-    return bindings->print(bindings->context, step->text, &tensor, frame->error);
+    return bindings->print(bindings->context, step->text, step->params.items, &tensor,
+                           frame->error);
 }
 
 static Status run_watch(const Step *step, const void *prepared, const Frame *frame)

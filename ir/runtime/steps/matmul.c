@@ -9,7 +9,6 @@
 
 enum {
     DEEPEST_BLOCK = 1024,
-    PACKED_BYTES = 256 << 10,
     WIDEST_BLOCK = 1024,
     TALLEST_KEPT_BLOCK = 85 * GEMM_ROWS, /* Of C, when it waits in scratch for more of the depth. */
     EPILOGUE_ELEMENTS = 3072,
@@ -292,7 +291,7 @@ static int64_t even_parts(int64_t total, int64_t largest)
     return divide_up(total, divide_up(total, largest));
 }
 
-static void choose_blocks(Matmul *matmul, const Kernels *kernels)
+static void choose_blocks(Matmul *matmul, const Kernels *kernels, int64_t packing_bytes)
 {
     const TileCode *code = matmul->code;
     int64_t b_stride = operand_stride(matmul->b, -2);
@@ -305,13 +304,14 @@ static void choose_blocks(Matmul *matmul, const Kernels *kernels)
     /* A B that is read once is best read in long rows, a few at a time. */
     bool streams = !matmul->packs_b && !is_small && code->columns > matmul->panel_columns;
     int64_t deepest = streams ? STREAMED_DEPTH : DEEPEST_BLOCK;
+    deepest = min_int(deepest, max_int(1, packing_bytes / kernels->gemm_panel_bytes));
     int64_t whole_rows = round_up(code->columns, matmul->panel_columns);
     if (code->needs_whole_rows)
-        deepest = min_int(
-            deepest, max_int(STREAMED_DEPTH, 2 * PACKED_BYTES / (whole_rows * matmul->lane_bytes)));
+        deepest = min_int(deepest, max_int(STREAMED_DEPTH,
+                                           2 * packing_bytes / (whole_rows * matmul->lane_bytes)));
     matmul->block_depth = even_parts(matmul->depth, deepest);
 
-    int64_t fitting = PACKED_BYTES / (matmul->block_depth * matmul->lane_bytes);
+    int64_t fitting = packing_bytes / (matmul->block_depth * matmul->lane_bytes);
     int64_t panels = max_int(1, min_int(fitting, WIDEST_BLOCK) / matmul->panel_columns);
     Area first = tile_share(code, (Worker){0, matmul->workers}, matmul->division,
                             division_granule(matmul, kernels));
@@ -362,7 +362,7 @@ static const void *prepare(Loader *loader, const Step *step)
     matmul->panel_columns = loader->kernels->gemm_panel_bytes / matmul->lane_bytes;
 
     divide_work(matmul, loader);
-    choose_blocks(matmul, loader->kernels);
+    choose_blocks(matmul, loader->kernels, step->params.items[0]);
     tile_lay_out(loader, matmul->code, matmul->block_columns);
     if (matmul->division == DIVIDE_ROWS)
         tile_keep_totals_private(matmul->code);

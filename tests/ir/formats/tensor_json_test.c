@@ -152,7 +152,8 @@ END_TEST
 static const char *printed(Tensor tensor)
 {
     Writer writer = {0};
-    write_tensor_text(&writer, &tensor);
+    const int64_t style[] = {1000, 3, 0, 0, NOTATION_AUTO, ',', '[', ']'};
+    write_tensor_text(&writer, &tensor, style);
     return writer_move_to(&arena, &writer);
 }
 

@@ -24,6 +24,7 @@ static const char *const needs_context[] = {
     "end_if_block",
     "grad",
     "minimize",
+    "vjp",
     "assign",
     "call_cpu_op",
     "set_matmul_serialization",
@@ -35,7 +36,7 @@ static bool is_runnable(const OpDef *op)
         if (strcmp(op->name, needs_context[i]) == 0)
             return false;
     }
-    return op->example;
+    return op->example && !(op->flags & OP_INTERNAL);
 }
 
 /* NULL past the last. */
