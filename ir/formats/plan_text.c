@@ -99,11 +99,15 @@ static void write_block(Writer *writer, const Plan *plan, const Block *block, in
     write_char(writer, '\n');
 }
 
+/* The buffers that no step writes come first. A variable's own is the first in its slot. */
 void write_plan_text(Writer *writer, const Plan *plan)
 {
+    int next_variable = 0;
     FOR_EACH (buffer, plan->buffers) {
-        if (buffer.space != SPACE_ARENA && buffer.space != SPACE_OFF_CHIP &&
-            buffer.space != SPACE_OUTPUT) {
+        bool is_variable = buffer.space == SPACE_VARIABLE && buffer.slot == next_variable;
+        next_variable += is_variable;
+        if (is_variable || buffer.space == SPACE_INPUT || buffer.space == SPACE_CONSTANT ||
+            buffer.space == SPACE_STEP_COUNT) {
             write_buffer(writer, plan, buffer_at, NULL);
             write_char(writer, '\n');
         }

@@ -1,6 +1,7 @@
 """Graph documents of several architectures, for the tests of memory planning."""
 
 import math
+import random
 
 from harness import declare, op
 
@@ -41,7 +42,7 @@ class Network:
         self.document["outputs"] = [name]
         return self.document
 
-    def training(self, y, optimizer="adam"):
+    def training(self, y, optimizer):
         loss = self.op("mean", self.op("mul", y, y))
         self.document["ops"].append(op("minimize", [loss], optimizer=optimizer, lr=0.01))
         return self.returning(loss)
@@ -121,6 +122,45 @@ def looped_rnn(net, steps=24, rows=64, width=32):
     return net.op("end_for_loop", following, trip_count=steps)
 
 
-def training_step(architecture, location=None, **shape):
+def random_network(net, seed, side=16):
+    """Square tensors joined at random, through views, control flow and checkpoints."""
+    rng = random.Random(seed)
+    tensors = [net.data(side, side), net.weight(side, side)]
+
+    def pick():
+        return rng.choice(tensors[-3:] if rng.random() < 0.7 else tensors)
+
+    def loop(x, y):
+        carried = net.op("start_for_loop", x)
+        return net.op("end_for_loop", net.op("sin", net.op("mul", carried, y)), trip_count=3)
+
+    def branch(x, y):
+        net.document["ops"].append(op("start_if_block", [net.op("less", net.op("sum", x), 0.5)]))
+        net.document["ops"].append(op("start_else_block", [net.op("sin", y)]))
+        return net.op("end_if_block", x)
+
+    def middle(x, y):
+        joined = net.op("concat", x, y, axis=0)
+        return net.op("slice", joined, start=[3], stop=[3 + side], axis=[0])
+
+    layers = [
+        lambda x, y: net.op("tanh", net.linear(x, side, side)),
+        lambda x, y: net.op("sin", net.op("matmul", x, net.op("softmax", y))),
+        lambda x, y: net.op("mul", x, net.op("sigmoid", y)),
+        lambda x, y: net.op("add", x, y),
+        lambda x, y: net.op("transpose", x, permutation=[1, 0]),
+        lambda x, y: net.op("expand", net.op("mean", x, axis=[0]), shape=[side, side]),
+        lambda x, y: net.op("dropout", x, p=0.2),
+        lambda x, y: net.op("recomputation_checkpoint", x),
+        loop,
+        branch,
+        middle,
+    ]
+    for _ in range(rng.randrange(5, 40)):
+        tensors.append(rng.choice(layers)(pick(), pick()))
+    return net.op("add", net.linear(tensors[-1], side, side), pick())
+
+
+def training_step(architecture, location=None, optimizer="adam", **shape):
     net = Network(location)
-    return net.training(architecture(net, **shape))
+    return net.training(architecture(net, **shape), optimizer)

@@ -9,12 +9,14 @@ from networks import (
     Network,
     deep_mlp,
     looped_rnn,
+    random_network,
     training_step,
     transformer,
     u_net,
     unrolled_gru,
 )
 
+RANDOM_NETWORKS = 8
 OFF_CHIP = {"storage": "OffChip"}
 SHARDED = {"replicated_tensor_sharding": "On"}
 
@@ -166,6 +168,33 @@ class Recomputation(MemoryTest):
                 self.assertTrue(after["memory"]["recomputed"])
                 self.assertEqual(after["memory"]["moved_off_chip"], [])
                 self.assert_close(self.train(budgeted), self.train(document), 1e-4)
+
+    def test_random_networks_train_alike_under_any_budget(self):
+        for seed in range(RANDOM_NETWORKS):
+            with self.subTest(seed=seed):
+                document = training_step(random_network, optimizer="sgd", seed=seed)
+                expected = self.train(with_options(document, optimize=False))
+                peak = self.memory(document)["peak_bytes"]
+                hopeless = with_options(document, memory_budget_bytes=1)
+                best = self.refused(422, "over_budget", "POST", "/v1/compile", hopeless)
+                for budget in (
+                    peak,
+                    (3 * peak + best["best_peak_bytes"]) // 4,
+                    best["best_peak_bytes"],
+                ):
+                    budgeted = with_options(document, memory_budget_bytes=budget)
+                    self.assert_close(self.train(budgeted), expected, 1e-4)
+
+    def test_a_budget_reaches_a_training_step_inside_a_loop(self):
+        net = Network()
+        net.op("start_for_loop", 0.0)
+        loss = net.training(deep_mlp(net), "sgd")["outputs"][0]
+        document = net.returning(net.op("end_for_loop", loss, trip_count=2))
+        before = self.memory(document)
+        budget = before["peak_bytes"] - before["arena_bytes"] // 3
+        budgeted = with_options(document, memory_budget_bytes=budget)
+        self.assertEqual(self.memory(budgeted)["moved_off_chip"], [])
+        self.assert_close(self.train(budgeted), self.train(document), 1e-4)
 
     def test_a_budget_that_is_met_already_changes_nothing(self):
         document = training_step(deep_mlp)
