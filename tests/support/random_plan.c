@@ -92,8 +92,8 @@ static void add_plain_step(Maker *m, OpenBlock *open)
             m, step, follows_read ? size_of(m, step->reads.items[i].buffer) : any_size(m));
         if (follows_read && below(m, 3) == 0)
             write->updates = i;
-        write->may_overwrite =
-            (uint64_t)(below(m, 8) | below(m, 8)) & ((1U << step->reads.count) - 1);
+        for (int read = 0; read < step->reads.count; read++)
+            write->may_overwrite |= (uint64_t)(below(m, 4) != 0) << read;
     }
     append(m, open, step);
 }
