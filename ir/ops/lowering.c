@@ -2,6 +2,7 @@
 
 #include "ir/ops/autodiff.h"
 #include "ir/ops/emit.h"
+#include "ir/ops/merge_grads.h"
 #include "ir/ops/random.h"
 #include "ir/ops/regions.h"
 #include "ir/ops/registry.h"
@@ -12,12 +13,20 @@ typedef struct Binding {
     Value *value;
     Value *first_version;   /* If it is differentiated. */
     bool is_differentiated; /* Some op takes a gradient with respect to it. */
+    Grouping grouping;      /* Of a variable, and of a by-ref input that stands for one. */
     int listed_by;          /* The last block that found it written. */
 } Binding;
+
+typedef struct Survey {
+    bool is_done;
+    Nodes ops;
+    int64_t expanded_size; /* Its ops, once calls are inlined. */
+} Survey;
 
 /* One inlining of a graph. */
 typedef struct Frame {
     const Graph *graph;
+    Nodes ops;
     int at;        /* The index of the op being lowered. */
     uint64_t seed; /* The program's, mixed with the calls that lead here. */
     bool is_replay;
@@ -28,8 +37,8 @@ typedef struct Lowering {
     const Ir *ir;
     Values outputs;
     Watch watch;
-    Binding *bindings;       /* By the id of a source value. */
-    int64_t *expanded_sizes; /* By a graph's index, or 0 until it is surveyed. */
+    Binding *bindings; /* By the id of a source value. */
+    Survey *surveys;   /* By a graph's index. */
     Value *step;
     Values iterations; /* Of the loops that are open. */
     Frame frame;
@@ -46,25 +55,25 @@ static Binding *binding_of(const Lowering *l, const Value *name)
     return &l->bindings[name->id];
 }
 
-/* Marks the differentiated names, and returns the ops that the graph has once calls are inlined.
- * Each graph is read once, so calls that double at every level are refused before any is made. */
-static int64_t survey(Lowering *l, const Graph *graph)
+/* Marks the differentiated names, and counts the ops. Each graph is read once, so calls that double
+ * at every level are refused before any of them is inlined. */
+static const Survey *survey(Lowering *l, const Graph *graph)
 {
-    int64_t *size = &l->expanded_sizes[graph->index];
-    if (*size)
-        return *size;
-    *size = 1;
+    Survey *found = &l->surveys[graph->index];
+    if (found->is_done)
+        return found;
+    *found = (Survey){true, merge_grad_ops(l->b.arena, graph->ops), graph->ops.count};
     FOR_EACH (op, graph->ops) {
         for (int i = 1; (op->op->flags & OP_DIFFERENTIATES) && i < op->operand_count; i++)
             binding_of(l, operand(op, i))->is_differentiated = true;
-        ++*size;
         for (int i = op_attr_count(op->op) - 1; i >= 0; i--) {
             if (op->attrs[i].kind == ATTR_GRAPH)
-                *size += survey(l, op->attrs[i].graph) - 1;
+                found->expanded_size += survey(l, op->attrs[i].graph)->expanded_size;
         }
-        limit_enforce(*size - 1, graph_limits.expanded_ops, "expanded ops", "--max-expanded-ops");
+        limit_enforce(found->expanded_size, graph_limits.expanded_ops, "expanded ops",
+                      "--max-expanded-ops");
     }
-    return *size;
+    return found;
 }
 
 /* Gives a name its first value. */
@@ -73,7 +82,9 @@ static void define(Lowering *l, const Value *name, Value *value)
     Binding *binding = binding_of(l, name);
     if (binding->is_differentiated) {
         value = ir_distinct(&l->b, value);
-        value->declaration = name->kind == VALUE_INPUT ? name->declaration : NULL;
+        Declaration weight = {.by_ref = true, .grouping = binding->grouping};
+        if (is_by_ref(name))
+            value->declaration = arena_copy(l->b.arena, &weight, sizeof weight);
         binding->first_version = value;
     }
     if (value->kind != VALUE_CONSTANT && !value->name)
@@ -135,7 +146,7 @@ static void watch_name(Lowering *l, const Value *name)
 
 static const Node *current_op(const Lowering *l)
 {
-    return l->frame.graph->ops.items[l->frame.at];
+    return l->frame.ops.items[l->frame.at];
 }
 
 /* By name where it has one, so that adding other ops changes none of its draws. */
@@ -222,7 +233,7 @@ static Values names_written_in_block(Lowering *l)
     int at = l->frame.at;
     int depth = 0;
     do {
-        const Node *op = l->frame.graph->ops.items[at++];
+        const Node *op = l->frame.ops.items[at++];
         depth += !!(op->op->flags & OP_OPENS_BLOCK) - !!(op->op->flags & OP_CLOSES_BLOCK);
         if (op->is_twin)
             note_write(l, &written, operand(op, 0));
@@ -293,7 +304,7 @@ static void lower_if_block(Lowering *l)
 /* Stops at the end of the graph, or at the marker that closes the current block. */
 static void lower_ops(Lowering *l)
 {
-    for (; l->frame.at < l->frame.graph->ops.count; l->frame.at++) {
+    for (; l->frame.at < l->frame.ops.count; l->frame.at++) {
         const Node *op = current_op(l);
         l->b.origin = op;
         if (op->op->flags & OP_CLOSES_BLOCK)
@@ -322,7 +333,14 @@ Values ir_call(Builder *b, Call call)
     deadline_enforce(b->module->deadline);
     Frame caller = l->frame;
     const Node *origin = b->origin;
-    l->frame = (Frame){call.graph, 0, seed_of_current_op(l), caller.is_replay || call.is_replay};
+    const Node *op = current_op(l);
+    FOR_EACH (place, op->writes)
+        binding_of(l, call.graph->inputs.items[place])->grouping =
+            binding_of(l, operand(op, place))->grouping;
+    l->frame = (Frame){.graph = call.graph,
+                       .ops = survey(l, call.graph)->ops,
+                       .seed = seed_of_current_op(l),
+                       .is_replay = caller.is_replay || call.is_replay};
     for (int i = 0; i < call.arguments.count; i++)
         define(l, call.graph->inputs.items[i], call.arguments.items[i]);
     if (call.iteration)
@@ -356,6 +374,7 @@ static void declare_parameters(Lowering *l, Values names)
     FOR_EACH (name, names) {
         Binding *binding = binding_of(l, name);
         binding->value = binding->first_version = lower_declared(l, name);
+        binding->grouping = name->declaration->grouping;
         PUSH(l->b.arena, &l->b.region->inputs, binding->value);
     }
 }
@@ -411,11 +430,11 @@ void lower_main_graph(Module *module, const Ir *ir, Values outputs, Watch watch)
                   .outputs = outputs,
                   .watch = watch,
                   .bindings = NEW_ARRAY(module->arena, Binding, ir->module.value_count),
-                  .expanded_sizes = NEW_ARRAY(module->arena, int64_t, ir->graphs.count),
+                  .surveys = NEW_ARRAY(module->arena, Survey, ir->graphs.count),
                   .frame = {.graph = ir->main, .seed = module->options.seed}};
     l.b.random_key = random_key;
     l.b.context = &l;
-    survey(&l, ir->main);
+    l.frame.ops = survey(&l, ir->main)->ops;
     if (attempt(lower_main, &l, attempt_error()) != STATUS_OK)
-        bail_at_op(l.frame.at < l.frame.graph->ops.count ? current_op(&l) : NULL);
+        bail_at_op(l.frame.at < l.frame.ops.count ? current_op(&l) : NULL);
 }

@@ -22,7 +22,8 @@ typedef struct Call {
     bool is_replay;   /* It stands for a call made elsewhere, whose random keys it cannot know. */
 } Call;
 
-/* Inlines a graph. Returns its outputs, then the last value of each of its by-ref inputs. */
+/* Inlines a graph. Returns its outputs, then the last value of each of its by-ref inputs.
+ * The op being lowered may write only the operands that it passes to those, in the same places. */
 Values ir_call(Builder *b, Call call);
 
 /* A trial decomposition must not inline or differentiate, which could take any amount of time. In

@@ -1,5 +1,6 @@
 #include "tests/support/random_graph.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum {
 };
 
 static const double rounding_error = 2e-5;
+static const double gradient_error = 1e-6;
 
 /* A name in the program, and what is certain of its finite values. */
 typedef struct Name {
@@ -33,6 +35,7 @@ typedef struct Generator {
     Writer text;
     RandomGraph graph;
     VEC(Name *) visible;
+    bool takes_gradients;
     int name_count;
     int depth;
 } Generator;
@@ -57,6 +60,8 @@ static bool is_float(const Name *x)
 
 static DType any_dtype(Generator *g)
 {
+    if (g->takes_gradients)
+        return DTYPE_FLOAT64;
     if (!one_in(g, 3))
         return DTYPE_FLOAT32;
     return ANY_OF(g, DType, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_BFLOAT16, DTYPE_INT32, DTYPE_INT64,
@@ -118,7 +123,7 @@ static void add_data(Generator *g, const Name *name, int64_t low, int64_t high)
     DType dtype = name->type.dtype;
     int64_t count = shape_count(&name->type.shape);
     char *bytes = arena_alloc(g->arena, (size_t)type_bytes(&name->type));
-    bool has_specials = is_float(name) && one_in(g, 3);
+    bool has_specials = is_float(name) && !g->takes_gradients && one_in(g, 3);
     for (int64_t i = 0; i < count; i++) {
         double number = (double)(low + below(g, high - low + 1));
         if (number == 0 && one_in(g, 2))
@@ -133,6 +138,7 @@ static void add_data(Generator *g, const Name *name, int64_t low, int64_t high)
 static Name *new_input(Generator *g, Type type, int64_t low, int64_t high)
 {
     Name *name = add_name(g, (Name){.type = type, .bound = (double)(high > -low ? high : -low)});
+    name->kind = VALUE_INPUT;
     write_format(&g->text, "input %s %s\n", name->text, type_text(&type).text);
     add_data(g, name, low, high);
     return name;
@@ -281,13 +287,15 @@ static void add_rounded(Generator *g, Name *x)
         return;
     x = tame(g, x);
     Name result = {.type = x->type, .bound = x->bound, .error = rounding_error};
-    Name *divisor = one_in(g, 4) ? partner_of(g, x) : NULL;
+    Name *divisor = !g->takes_gradients && one_in(g, 4) ? partner_of(g, x) : NULL;
     if (divisor && !divisor->has_loose_zeros)
         emit(g, result, "div %s %s", use(x), use(divisor));
     else if (x->type.shape.rank > 0 && shape_count(&x->type.shape) > 0 && one_in(g, 2))
         emit(g, result, "softmax %s {'axis': %d}", use(x), (int)below(g, x->type.shape.rank));
     else
-        emit(g, result, "%s %s", ANY_WORD(g, "tanh", "sigmoid", "erf", "sin", "sqrt"), use(x));
+        emit(g, result, "%s %s",
+             ANY_WORD(g, "tanh", "sigmoid", "erf", "sin", g->takes_gradients ? "cos" : "sqrt"),
+             use(x));
 }
 
 static void add_reduction(Generator *g, Name *x)
@@ -438,6 +446,34 @@ static void add_along_axis(Generator *g, Name *x)
     }
 }
 
+/* These steps work in place when they can. */
+static void add_update(Generator *g, Name *x)
+{
+    if (x->type.shape.rank == 0 || shape_count(&x->type.shape) == 0)
+        return;
+    x = tame(g, x);
+    int axis = (int)below(g, x->type.shape.rank);
+    int64_t size = x->type.shape.dims[axis];
+    Type part = x->type;
+    part.shape.dims[axis] = 1 + below(g, size);
+    Name *y = tame(g, exact_of_type(g, part));
+    Name result = joined(x, y, (x->bound + y->bound) * (double)size);
+    result.has_loose_zeros = true;
+    if (one_in(g, 4)) {
+        emit(g, result, "cumsum %s {'dim': %d}", use(x), axis);
+    } else if (one_in(g, 2)) {
+        Name *places = new_input(g, (Type){DTYPE_INT32, part.shape}, 0, size - 1);
+        emit(g, result, "scatter_reduce %s %s %s {'axis': %d, 'reduction': '%s'}", use(y),
+             use(places), use(x), axis, ANY_WORD(g, "sum", "max", "none"));
+    } else {
+        int64_t length = part.shape.dims[axis];
+        Name *start = new_input(g, (Type){DTYPE_INT32, SHAPE(1)}, 0, size - length);
+        emit(g, joined(x, y, fmax(x->bound, y->bound)),
+             "dynamic_update %s %s %s {'axes': [%d], 'sizes': [%d]}", use(x), use(start), use(y),
+             axis, (int)length);
+    }
+}
+
 static Name *any_variable(Generator *g, const Type *type, const Name *unwanted)
 {
     FOR_EACH (x, g->visible) {
@@ -451,7 +487,8 @@ static Name *any_variable(Generator *g, const Type *type, const Name *unwanted)
 /* What a name held is often still needed, by a view of it or by the other half of a swap. */
 static void add_write(Generator *g, Name *x)
 {
-    if (x->kind == VALUE_RESULT && x->depth == g->depth && x->bound <= TAME_BOUND && one_in(g, 3)) {
+    bool is_free = (x->kind == VALUE_RESULT || x->kind == VALUE_INPUT) && x->depth == g->depth;
+    if (is_free && x->bound <= TAME_BOUND && one_in(g, 3)) {
         Name *y = tame(g, partner_of(g, x));
         write_format(&g->text, "add_ %s %s\n", x->text, use(y));
         x->bound += y->bound;
@@ -530,26 +567,50 @@ static void add_op(Generator *g)
                add_along_axis, add_along_axis)
     (g, any_name(g));
     else if (choice < 20 || g->depth >= 2)
-        ANY_OF(g, Adder, add_selection, add_cast, add_rounded, add_matmul, add_matmul, add_write,
-               add_write)(g, any_exact(g));
+        ANY_OF(g, Adder, add_selection, add_cast, add_rounded, add_matmul, add_matmul, add_update,
+               add_write, add_write)(g, any_exact(g));
     else add_block(g, any_exact(g));
 }
 
-RandomGraph random_graph(Arena *arena, unsigned seed, int op_count)
+/* Of the sum of the outputs, for every float that is still in sight. */
+static void add_gradients(Generator *g)
 {
-    Generator g = {
-        arena,
-        {(unsigned short)(seed * 40503U), (unsigned short)seed, (unsigned short)(seed >> 16)}};
+    const char *wrt = "";
+    const char *results = "";
+    write_text(&g->text, "loss = init {'shape': [], 'dtype': 'float64'}\n");
+    FOR_EACH (x, g->visible) {
+        if (is_float(x) && !x->is_read)
+            write_format(&g->text, "s%s = sumsquare %s; add_ loss s%s\n", x->text, x->text,
+                         x->text);
+        if (!is_float(x) || (x->kind == VALUE_RESULT && !one_in(g, 3)))
+            continue;
+        wrt = arena_format(g->arena, "%s %s", wrt, x->text);
+        results = arena_format(g->arena, "%s d%s", results, x->text);
+        Observed gradient = {arena_format(g->arena, "d%s", x->text), gradient_error};
+        PUSH(g->arena, &g->graph.outputs, gradient);
+    }
+    if (*wrt)
+        write_format(&g->text, "%s = grad loss %s\n", results, wrt);
+}
+
+RandomGraph random_graph(Arena *arena, unsigned seed, int op_count, bool takes_gradients)
+{
+    unsigned short mixed = (unsigned short)(seed * 40503U);
+    Generator g = {arena,
+                   {mixed, (unsigned short)seed, (unsigned short)(seed >> 16)},
+                   .takes_gradients = takes_gradients};
     for (int i = 0; i < op_count; i++)
         add_op(&g);
-    write_text(&g.text, "return");
+    if (takes_gradients)
+        add_gradients(&g);
     FOR_EACH (x, g.visible) {
-        if (x->is_read && !one_in(&g, 8))
-            continue;
-        write_format(&g.text, " %s", x->text);
-        double tolerance = x->error + (x->has_loose_zeros ? 1e-300 : 0);
-        PUSH(arena, &g.graph.outputs, (Observed){x->text, tolerance});
+        double tolerance = x->error + (x->has_loose_zeros ? DBL_MIN : 0);
+        if (!x->is_read || one_in(&g, 8))
+            PUSH(arena, &g.graph.outputs, (Observed){x->text, tolerance});
     }
+    write_text(&g.text, "return");
+    FOR_EACH (output, g.graph.outputs)
+        write_format(&g.text, " %s", output.name);
     g.graph.text = writer_move_to(arena, &g.text);
     return g.graph;
 }

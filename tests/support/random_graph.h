@@ -20,6 +20,7 @@ typedef struct RandomGraph {
     VEC(const char *) variables;
 } RandomGraph;
 
-RandomGraph random_graph(Arena *arena, unsigned seed, int op_count);
+/* With gradients, its floats are float64 and finite. */
+RandomGraph random_graph(Arena *arena, unsigned seed, int op_count, bool takes_gradients);
 
 #endif

@@ -141,6 +141,11 @@ static const struct {
     /* Through a write to another variable, unless that one is differentiated too. */
     {W V "t = mul w 2; assign v t; loss = mul v v; g = grad loss w", "24"},
     {W V "t = mul w 2; assign v t; loss = mul v v; g, dv = grad loss w v", "0"},
+    /* Grad ops of one loss share a backward pass only where that changes nothing. */
+    {W V "loss = mul w v; dv = grad loss v; assign v dv; assign w 0; g = grad loss w", "5"},
+    {W V "t = mul w 2; assign v t; loss = mul v v; dv = grad loss v; g = grad loss w", "24"},
+    {W V "t = mul w 2; assign v t; loss = mul v v; g = grad loss w; dv = grad loss v", "24"},
+    {W V "loss = mul w v; dv = grad loss v; mul_ loss w; g = grad loss w", "30"},
     /* Asking for an intermediate that is written in place leaves the weight's gradient alone. */
     {W "h = mul w 2; mul_ h h; loss = mul h 10; dh, g = grad loss h w", "240"},
     {W "h = mul w 2; mul_ h h; loss = mul h 10; g, dw = grad loss h w", "10"},
@@ -175,6 +180,31 @@ START_TEST(gradient_is_as_worked_by_hand)
     model_run(model, NULL, NULL);
     assert_output(model, "g", by_hand[_i].expected, 0);
     model_free(model);
+}
+
+/* A walk for each weight would build some CHAIN * CHAIN / 2 nodes. */
+START_TEST(grad_op_for_each_weight_stays_linear)
+{
+    enum {
+        CHAIN = 400
+    };
+    Writer program = {0};
+    write_text(&program, "input h0 float32[];");
+    for (int i = 0; i < CHAIN; i++)
+        write_format(&program, "variable w%d float32[] {'data': 1}; h%d = mul h%d w%d;", i, i + 1,
+                     i, i);
+    for (int i = 0; i < CHAIN; i++)
+        write_format(&program, "g%d = grad h%d w%d; sub_ w%d g%d;", i, CHAIN, i, i, i);
+
+    GraphLimits limits = graph_limits;
+    graph_limits.expanded_ops = (int64_t)20 * CHAIN;
+    Model *model = model_compile(shorthand("%.*s", (int)program.size, program.bytes), NULL);
+    graph_limits = limits;
+    model_run(model, "{'h0': 3}", NULL);
+    assert_tensor(model_variable(model, "w0"), "-2", 0);
+    assert_tensor(model_variable(model, "w399"), "-2", 0);
+    model_free(model);
+    writer_free(&program);
 }
 
 START_TEST(op_without_a_gradient_is_named)
@@ -216,6 +246,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, gradient_matches_finite_differences, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, gradient_is_as_worked_by_hand, 0, COUNT_OF(by_hand));
+    tcase_add_test(tests, grad_op_for_each_weight_stays_linear);
     tcase_add_test(tests, op_without_a_gradient_is_named);
     tcase_add_test(tests, loss_must_be_a_scalar);
     tcase_add_test(tests, gradient_graph_refuses_a_draw_that_it_cannot_repeat);

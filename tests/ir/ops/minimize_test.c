@@ -78,6 +78,20 @@ START_TEST(each_group_of_replicas_averages_its_own_gradients)
     model_free(model);
 }
 
+START_TEST(weight_passed_by_reference_keeps_its_groups)
+{
+    Model *model = model_compile(
+        shorthand("graph step; input a float32[] {'by_ref': true}; input k float32[];"
+                  "loss = mul a k; minimize loss a {'lr': 1}; return; input x float32[];"
+                  "variable w float32[] {'data': [0, 10], 'replica_grouping': {'group_size': 2}};"
+                  "repeat w x {'graph': 'step', 'repeat_count': 2};"
+                  "options {'replication_factor': 4}"),
+        NULL);
+    model_run(model, "{'x': [1, 3, 5, 7]}", NULL);
+    assert_tensor(model_variable(model, "w"), "[-4, -2]", 0);
+    model_free(model);
+}
+
 static const struct {
     const char *program;
     const char *detail;
@@ -104,5 +118,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, only_trainable_weights_that_the_loss_needs_change);
     tcase_add_test(tests, steps_in_a_loop_and_after_it_share_their_state);
     tcase_add_test(tests, each_group_of_replicas_averages_its_own_gradients);
+    tcase_add_test(tests, weight_passed_by_reference_keeps_its_groups);
     tcase_add_loop_test(tests, bad_use_is_refused, 0, COUNT_OF(refusals));
 }

@@ -9,7 +9,7 @@
 #include "tests/support/suite.h"
 
 enum {
-    SEED_COUNT = 300,
+    SEED_COUNT = 480,
     MOST_OPS = 30
 };
 
@@ -37,7 +37,8 @@ static void assert_agrees(const RandomGraph *graph, Model *reference, Setup setu
 START_TEST(every_way_to_compile_agrees)
 {
     Arena arena = {0};
-    RandomGraph graph = random_graph(&arena, (unsigned)_i, 1 + _i % MOST_OPS);
+    RandomGraph graph =
+        random_graph(&arena, (unsigned)_i, 1 + _i % MOST_OPS, _i / MOST_OPS % 4 == 3);
     if (shows_program)
         fprintf(stderr, "%s\n%s\n", graph.text, shorthand("%s", graph.text));
 
