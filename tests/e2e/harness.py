@@ -201,7 +201,8 @@ class Daemon:
         self.database = pathlib.Path(self.folder.name, "graphkiln.db")
         self.log_path = pathlib.Path(self.folder.name, "log")
         self.flags = [str(flag) for flag in flags]
-        self.env = {"OMP_WAIT_POLICY": "passive", **os.environ, **(env or {})}
+        wanted = {"OMP_WAIT_POLICY": "passive", **os.environ, **(env or {})}
+        self.env = {name: value for name, value in wanted.items() if value is not None}
         self.process = None
         self.port = 0
         self.start()

@@ -1,0 +1,104 @@
+"""Times single ops at large sizes beside PyTorch, to find any op or dtype with a cliff.
+
+A ratio below 0.5 is a cliff, and makes the exit status 1.
+"""
+
+import argparse
+import math
+import sys
+import time
+
+import safetensors.torch
+import torch
+from op_cases import CASES
+from service import SAFETENSORS, Client, daemon_url
+
+CLIFF = 0.5
+
+
+def document(case, dtype):
+    """The operands are variables, so that no step waits for a request's body."""
+    variables = [
+        {"name": f"x{i}", "dtype": operand.dtype or dtype, "shape": operand.shape}
+        for i, operand in enumerate(case.operands)
+    ]
+    outputs = [f"y{i}" for i in range(case.results)]
+    inputs = [variable["name"] for variable in variables] + list(case.literals)
+    op = {"op": case.op, "inputs": inputs, "outputs": outputs, "attrs": case.attrs}
+    return {"variables": variables, "ops": [op], "outputs": outputs}
+
+
+def sample(operand, dtype):
+    values = torch.rand(operand.shape) * (operand.high - operand.low) + operand.low
+    dtype = operand.dtype or dtype
+    return (values.floor() if dtype == "bool" else values).to(getattr(torch, dtype))
+
+
+def fill_variables(client, instance, tensors):
+    if tensors:
+        body = safetensors.torch.save({f"x{i}": t for i, t in enumerate(tensors)})
+        client.bytes("PATCH", f"{instance}/variables", body, {"Content-Type": SAFETENSORS})
+
+
+def best_seconds(run_steps):
+    """run_steps(n) returns the seconds that n steps took."""
+    steps = min(50, math.ceil(0.005 / run_steps(1)))
+    return min(run_steps(steps) / steps for _ in range(5))
+
+
+def our_seconds(client, case, dtype, tensors):
+    artifact = client.json("POST", "/v1/compile", document(case, dtype))["id"]
+    instance = "/v1/instances/" + client.json("POST", "/v1/instances", {"artifact": artifact})["id"]
+    fill_variables(client, instance, tensors)
+
+    def request(steps):
+        start = time.perf_counter()
+        client.bytes("POST", f"{instance}/run?steps={steps}&keep=last", {}, {"Accept": SAFETENSORS})
+        return time.perf_counter() - start
+
+    # The difference between two requests leaves out the time that the reply takes to send.
+    single = min(request(1) for _ in range(3))
+    steps = math.ceil(20 * max(0.02, 3 * single) / request(20))
+    seconds = (min(request(steps + 1) for _ in range(3)) - single) / steps
+    client.bytes("DELETE", instance)
+    return seconds
+
+
+def peer_seconds(case, tensors):
+    def run_steps(steps):
+        start = time.perf_counter()
+        for _ in range(steps):
+            case.peer(*tensors)
+        return time.perf_counter() - start
+
+    return best_seconds(run_steps)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--url", help="a running daemon; otherwise one is started")
+    parser.add_argument("ops", nargs="*", help="only these ops")
+    args = parser.parse_args()
+
+    ratios = []
+    with daemon_url(args.url) as url:
+        client = Client(url)
+        for case in (case for case in CASES if case.op in args.ops or not args.ops):
+            cells = []
+            for dtype in case.dtypes:
+                tensors = [sample(operand, dtype) for operand in case.operands]
+                ours = our_seconds(client, case, dtype, tensors)
+                ratios.append(peer_seconds(case, tensors) / ours)
+                cells.append(f"{dtype} {ratios[-1]:.2f}x{' CLIFF' if ratios[-1] < CLIFF else ''}")
+            shapes = " ".join(str(list(operand.shape)) for operand in case.operands[:2])
+            print(f"{case.op} {shapes} {case.attrs or ''}: {', '.join(cells)}", flush=True)
+    cliffs = sum(ratio < CLIFF for ratio in ratios)
+    mean = math.exp(sum(map(math.log, ratios)) / len(ratios))
+    print(
+        f"{len(ratios)} cases: geometric mean {mean:.2f}x, least {min(ratios):.2f}x, {cliffs} cliffs"
+    )
+    sys.exit(cliffs > 0)
+
+
+if __name__ == "__main__":
+    main()
