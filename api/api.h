@@ -122,6 +122,7 @@ struct Request {
     Arena arena;
     Service *service;
     struct Argument *arguments;
+    bool has_had_effect; /* Though it failed, so it must not be tried again. */
     Cleanups after_handler;
     Cleanups after_reply;
 };

@@ -9,10 +9,12 @@
 #include "api/state/instances.h"
 #include "api/state/sessions.h"
 #include "api/state/storage.h"
+#include "ir/core/memory.h"
 
 enum {
     /* Spare places let a small compile pass a few long ones. */
-    SPARE_COMPILERS = 2
+    SPARE_COMPILERS = 2,
+    WORTHWHILE_SHARE = 256 /* Of the memory limit. */
 };
 
 static const double LONGEST_NAP_SECONDS = 1;
@@ -133,11 +135,13 @@ Status service_destroy(Service *service, Error *error)
     return status;
 }
 
-void service_shed_caches(Service *service)
+bool service_shed_caches(Service *service)
 {
+    size_t before = memory_in_use();
     registry_evict(&service->artifacts, INFINITY, 0);
     registry_evict(&service->sessions, INFINITY, 0);
     registry_evict(&service->instances, INFINITY, 0);
+    return memory_in_use() + memory_limit() / WORTHWHILE_SHARE < before;
 }
 
 Status service_check_ready(Service *service, Error *error)

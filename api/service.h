@@ -43,8 +43,8 @@ struct Service {
     Latch dismissal;
 };
 
-/* Frees what is in memory only to save time. */
-void service_shed_caches(Service *service);
+/* Frees what is in memory only to save time. Returns whether that made room worth a new try. */
+bool service_shed_caches(Service *service);
 
 /* Whether it can take work. If not, `error` says why. */
 Status service_check_ready(Service *service, Error *error);

@@ -1,7 +1,8 @@
 /* What a route's handler works with.
  *
  * A handler runs inside an attempt, and reports a problem by bailing. So whatever it must let go
- * of is registered as a cleanup as soon as it is taken, and lives in the request's arena. */
+ * of is registered as a cleanup as soon as it is taken, and lives in the request's arena.
+ * One that runs out of memory may be run again, so its change to what is kept comes last. */
 #ifndef GRAPHKILN_API_HTTP_HANDLER_H
 #define GRAPHKILN_API_HTTP_HANDLER_H
 

@@ -8,7 +8,7 @@ static void free_draft(void *draft)
 Draft *request_new_draft(Request *request)
 {
     Draft *draft = NEW(&request->arena, Draft);
-    request_defer(request, free_draft, draft);
+    request_keep(request, free_draft, draft);
     return draft;
 }
 
@@ -22,7 +22,7 @@ static void free_ir(void *context)
 Ir **request_own_ir(Request *request)
 {
     Ir **ir = NEW(&request->arena, Ir *);
-    request_defer(request, free_ir, ir);
+    request_keep(request, free_ir, ir);
     return ir;
 }
 

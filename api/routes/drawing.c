@@ -15,6 +15,7 @@
 
 enum {
     DRAWING_SECONDS = 10,
+    MAX_CHILD_SECONDS = 2 * DRAWING_SECONDS,
     POLL_MICROSECONDS = 2000,
     MAX_DOT_BYTES = 2 << 20,
     MAX_CHILD_BYTES = 1 << 30
@@ -77,6 +78,8 @@ static Child *start_child(Request *request, const Writer *dot)
     if (code != 0)
         bail(STATUS_INTERNAL, "cannot start Graphviz's dot: %s", strerror(code));
     prlimit(child->pid, RLIMIT_AS, &(struct rlimit){MAX_CHILD_BYTES, MAX_CHILD_BYTES}, NULL);
+    /* Ends it even if the daemon is killed first. */
+    prlimit(child->pid, RLIMIT_CPU, &(struct rlimit){MAX_CHILD_SECONDS, MAX_CHILD_SECONDS}, NULL);
     return child;
 }
 

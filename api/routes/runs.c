@@ -130,6 +130,7 @@ void run_instance(Request *request, Response *response)
     Error *error = attempt_error();
     Status status = attempt(finish_on_instance, &running, error);
     /* Steps may have been taken, even if it was a wait or the reply that failed. */
+    request->has_had_effect = run_steps_done(running.run) > 0;
     if (status != STATUS_OK && !has_fact(error, "step"))
         error_add_number(error, "step", first_step + run_steps_done(running.run));
     or_bail(status);

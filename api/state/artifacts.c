@@ -214,12 +214,7 @@ Span cached_source(Request *request, const CachedArtifact *cached)
 static Instance *new_instance(Service *service, Artifact *artifact)
 {
     Instance *instance = NULL;
-    Status status = instance_new(artifact, service->config.runtime, &instance, attempt_error());
-    if (status == STATUS_OUT_OF_MEMORY) {
-        service_shed_caches(service);
-        status = instance_new(artifact, service->config.runtime, &instance, attempt_error());
-    }
-    or_bail(status);
+    or_bail(instance_new(artifact, service->config.runtime, &instance, attempt_error()));
     return instance;
 }
 

@@ -7,6 +7,9 @@
 
 static const double SECONDS_BETWEEN_FAILED_SAVES = 10;
 
+/* For one instance's step to end. The others are saved before it is waited for again. */
+static const double LONGEST_WAIT_SECONDS = 5;
+
 typedef struct Sweep {
     Service *service;
     Status status;
@@ -125,6 +128,7 @@ void live_create(Request *request, const char *id, const char *artifact, Instanc
 
 void live_delete(Request *request, LiveInstance *live, Ticket *ticket)
 {
+    ticket->is_admitted = true; /* A full queue must not keep out what would shorten it. */
     enter(request, live, ticket);
     if (query_has(request, "if_step"))
         request_require_current(request, "if_step", live_status(request, live).step);
@@ -181,7 +185,7 @@ Status live_save(Service *service, LiveInstance *live, Error *error)
 
 static Status save_unasked(Service *service, LiveInstance *live, Error *error)
 {
-    Ticket ticket = {&service->queue, .is_admitted = true};
+    Ticket ticket = {&service->queue, {clock_seconds(), LONGEST_WAIT_SECONDS, "autosave"}, true};
     Status status = gate_enter(&live->access, &ticket, error);
     if (status != STATUS_OK)
         return status;
@@ -209,8 +213,10 @@ static void save_if_due(Entry *entry, double used_at, void *context)
     Service *service = context;
     LiveInstance *live = (LiveInstance *)entry;
     Error error;
-    if (save_is_due(&service->config, live, used_at) &&
-        save_unasked(service, live, &error) != STATUS_OK)
+    if (!save_is_due(&service->config, live, used_at))
+        return;
+    Status status = save_unasked(service, live, &error);
+    if (status != STATUS_OK && status != STATUS_DEADLINE)
         live->save_failed_at = clock_seconds();
 }
 

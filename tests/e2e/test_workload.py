@@ -130,6 +130,13 @@ class MemoryCap(WorkloadTest):
         self.refused(507, "out_of_memory", "POST", f"{run}?steps={2**32}", BY_ONE)
         self.refused(413, "too_large", "POST", f"{run}?steps={2**63 - 1}", BY_ONE)
 
+    def test_caches_make_room_for_a_run(self):
+        filled = {"kind": "fill", "value": 1}
+        summed = {"ops": [op("sum", ["w"], "y")], "outputs": ["y"]}
+        for size in (6 << 20, 12 << 20):
+            document = {"variables": [declare("w", [size], "int32", init=filled)], **summed}
+            self.assertEqual(self.client.evaluate(document), {"y": size})
+
     def test_saved_instances_make_room(self):
         document = {"variables": [declare("w", [10 << 20], init={"kind": "fill", "value": 1})]}
         first, second = (self.client.instance(document) for _ in range(2))
