@@ -5,52 +5,52 @@
 #include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
 
-static bool any_in(const Map *set, Values values)
+/* The ways that gradients can take through a loop's body, and from one pass to the next. */
+typedef struct Flow {
+    Arena *arena;
+    bool is_reverse;
+    Map successors; /* From a value to its Values. */
+} Flow;
+
+static void link_values(Flow *flow, Value *source, Value *target)
 {
-    FOR_EACH (value, values) {
-        if (value_map_get(set, value))
-            return true;
+    Value *from = flow->is_reverse ? target : source;
+    Values *successors = value_map_get(&flow->successors, from);
+    if (!successors) {
+        successors = NEW(flow->arena, Values);
+        value_map_put(flow->arena, &flow->successors, from, successors);
     }
-    return false;
+    PUSH(flow->arena, successors, flow->is_reverse ? source : target);
 }
 
-/* Adds to `set` what the body's nodes compute from it, or with `is_reverse` compute it from. */
-static void spread_through_body(Arena *arena, const Region *body, const Map *cut, bool is_reverse,
-                                Map *set)
+/* A node's first result stands between its inputs and its other results. */
+static void link_body(Flow *flow, const Region *body, const Map *cut)
 {
-    for (int at = 0; at < body->nodes.count; at++) {
-        const Node *node = body->nodes.items[is_reverse ? body->nodes.count - 1 - at : at];
-        if (is_reverse && !any_in(set, node->out))
-            continue;
-        bool reads_set = false;
+    FOR_EACH (node, body->nodes) {
         for (int i = 0; i < node->in.count; i++) {
-            if (!gradient_passes(node, i, cut))
-                continue;
-            if (is_reverse)
-                value_set_add(arena, set, operand(node, i));
-            else
-                reads_set |= value_map_get(set, operand(node, i)) != NULL;
+            if (gradient_passes(node, i, cut))
+                link_values(flow, operand(node, i), node_result(node));
         }
-        for (int i = 0; reads_set && i < node->out.count; i++)
-            value_set_add(arena, set, node->out.items[i]);
+        for (int i = 1; i < node->out.count; i++)
+            link_values(flow, node_result(node), node->out.items[i]);
     }
+    for (int i = 0; i < body->outputs.count; i++)
+        link_values(flow, body->outputs.items[i], body->inputs.items[1 + i]);
 }
 
-/* The same through any number of iterations. */
-static void spread_through_loop(Builder *b, const Region *body, const Map *cut, bool is_reverse,
-                                Map *set)
+/* The set of values that are computed from `starts`, or in reverse that those are computed from. */
+static Map spread(Flow flow, const Region *body, const Map *cut, Values starts)
 {
-    bool has_grown = true;
-    while (has_grown) {
-        deadline_enforce(b->module->deadline);
-        spread_through_body(b->arena, body, cut, is_reverse, set);
-        has_grown = false;
-        for (int i = 0; i < body->outputs.count; i++) {
-            Value *ends[] = {body->outputs.items[i], body->inputs.items[1 + i]};
-            if (value_map_get(set, ends[is_reverse]))
-                has_grown |= value_set_add(b->arena, set, ends[!is_reverse]);
-        }
+    link_body(&flow, body, cut);
+    Map set = {0};
+    Values pending = starts;
+    while (pending.count > 0) {
+        Value *value = pending.items[--pending.count];
+        const Values *successors = value_map_get(&flow.successors, value);
+        if (value_set_add(flow.arena, &set, value) && successors)
+            values_append(flow.arena, &pending, *successors);
     }
+    return set;
 }
 
 /* The places of the operands whose gradients the backward loop carries: those that depend on what
@@ -59,16 +59,16 @@ static void spread_through_loop(Builder *b, const Region *body, const Map *cut, 
 static Ints places_with_gradients(Builder *b, const Node *node, const Gradient *g, const Map *cut)
 {
     const Region *body = node->regions[0];
-    Map varied = {0};
-    Map reached = {0};
+    Values wanted = {0};
+    Values given = {0};
     for (int i = 0; i < node->in.count; i++) {
         if (g->wanted[i])
-            value_set_add(b->arena, &varied, body->inputs.items[1 + i]);
+            give(b, &wanted, body->inputs.items[1 + i]);
         if (i < node->out.count && g->dy[i])
-            value_set_add(b->arena, &reached, body->outputs.items[i]);
+            give(b, &given, body->outputs.items[i]);
     }
-    spread_through_loop(b, body, cut, false, &varied);
-    spread_through_loop(b, body, cut, true, &reached);
+    Map varied = spread((Flow){b->arena}, body, cut, wanted);
+    Map reached = spread((Flow){b->arena, .is_reverse = true}, body, cut, given);
 
     Ints places = {0};
     for (int i = 0; i < node->in.count; i++) {

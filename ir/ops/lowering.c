@@ -20,6 +20,7 @@ typedef struct Binding {
 typedef struct Survey {
     bool is_done;
     Nodes ops;
+    Values differentiated_constants;
     int64_t expanded_size; /* Its ops, once calls are inlined. */
 } Survey;
 
@@ -62,7 +63,8 @@ static const Survey *survey(Lowering *l, const Graph *graph)
     Survey *found = &l->surveys[graph->index];
     if (found->is_done)
         return found;
-    *found = (Survey){true, merge_grad_ops(l->b.arena, graph->ops), graph->ops.count};
+    *found =
+        (Survey){true, merge_grad_ops(l->b.arena, graph->ops), .expanded_size = graph->ops.count};
     FOR_EACH (op, graph->ops) {
         for (int i = 1; (op->op->flags & OP_DIFFERENTIATES) && i < op->operand_count; i++)
             binding_of(l, operand(op, i))->is_differentiated = true;
@@ -72,6 +74,10 @@ static const Survey *survey(Lowering *l, const Graph *graph)
         }
         limit_enforce(found->expanded_size, graph_limits.expanded_ops, "expanded ops",
                       "--max-expanded-ops");
+    }
+    FOR_EACH (constant, graph->constants) {
+        if (binding_of(l, constant)->is_differentiated)
+            PUSH(l->b.arena, &found->differentiated_constants, constant);
     }
     return found;
 }
@@ -318,12 +324,11 @@ static void lower_ops(Lowering *l)
     }
 }
 
+/* Other constants are lowered when they are first read. */
 static void lower_graph(Lowering *l)
 {
-    FOR_EACH (constant, l->frame.graph->constants) {
-        if (binding_of(l, constant)->is_differentiated)
-            define(l, constant, lower_declared(l, constant));
-    }
+    FOR_EACH (constant, survey(l, l->frame.graph)->differentiated_constants)
+        define(l, constant, lower_declared(l, constant));
     lower_ops(l);
 }
 

@@ -202,7 +202,9 @@ static void emit_operands(TileBuilder *t)
     FOR_EACH (view, t->writes) {
         const Task *task = view.stored->producer;
         Operand write = emit_operand(e, view);
-        if (!reduces_down_columns(task))
+        /* A row may take several tiles, and each of them reads that row's values afresh. */
+        bool is_per_row = task->count < shape_count(&t->space);
+        if (!reduces_down_columns(task) && !is_per_row)
             write.may_overwrite = overwritable_reads(t, view);
         if (task->base) {
             write.updates = step->reads.count;
