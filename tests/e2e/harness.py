@@ -15,6 +15,7 @@ import math
 import os
 import pathlib
 import re
+import resource
 import signal
 import struct
 import subprocess
@@ -230,6 +231,10 @@ class Daemon:
 
     def client(self, headers=None):
         return Client(self.port, headers)
+
+    def limit_file_size(self, size=resource.RLIM_INFINITY):
+        """To the daemon this is a full disk, and it needs no root."""
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def stop(self):
         """Stops it gracefully. A crash, or a sanitizer's finding, fails the test here."""

@@ -55,6 +55,36 @@ class Sharing(ConcurrentTest):
         stored = self.client.items(f"{session}/graphs/main/tensors?kind=result")
         self.assertEqual([t["id"] for t in stored], [r["tensors"][0]["id"] for r in replies])
 
+    def test_appends_while_the_disk_fills_and_clears(self):
+        session = self.client.session({"inputs": [declare("x", [2])]})
+        self.addCleanup(self.daemon.limit_file_size)
+        acknowledged, statuses = set(), set()
+
+        def append(client, index):
+            for turn in range(30):
+                if index == 0 and turn % 10 == 3:
+                    self.daemon.limit_file_size(1000)
+                if index == 0 and turn % 10 == 6:
+                    self.daemon.limit_file_size()
+                name = f"t{index}_{turn}"
+                reply = client.request(
+                    "POST", f"{session}/graphs/main", {"ops": [op("relu", ["x"], name)]}
+                )
+                statuses.add(reply.status)
+                if reply.status == 200:
+                    acknowledged.add(name)
+
+        def stored():
+            return {
+                t["name"] for t in self.client.items(f"{session}/graphs/main/tensors?kind=result")
+            }
+
+        self.together(6, append)
+        self.assertEqual(statuses, {200, 507})
+        self.assertEqual(stored(), acknowledged)
+        self.restart(crash=True)
+        self.assertEqual(stored(), acknowledged)
+
 
 class MixedUse(ConcurrentTest):
     """Unloading and autosaving go on all the while."""

@@ -135,6 +135,16 @@ class Idling(InstanceTest):
         self.assertEqual(self.client.run(instance, {"by": 1}), {"sum": 4})
         self.assertEqual(self.client.get(f"{session}/document"), document)
 
+    def test_failed_save_keeps_it_in_memory(self):
+        instance = self.client.instance(programs.counter())
+        self.daemon.limit_file_size(1000)
+        self.client.run(instance, {"by": 8})
+        harness.wait_until(lambda: self.client.metric("graphkiln_failed_saves_total"), "a save")
+        self.assertEqual(self.steps_of(instance), (1, 0))
+        self.daemon.limit_file_size()
+        self.restart()
+        self.assertEqual(self.client.variables(instance), {"total": 8})
+
 
 class Autosaving(InstanceTest):
     FLAGS = ("--autosave-interval", "0.02")

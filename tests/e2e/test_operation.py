@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import resource
 import signal
 import sqlite3
 import subprocess
@@ -153,15 +152,11 @@ class Watching(harness.DaemonTest):
 class FullDisk(harness.DaemonTest):
     FLAGS = ("--spool-above", "1MiB")
 
-    def limit_file_size(self, size):
-        """To the daemon this is a full disk, and it needs no root."""
-        resource.prlimit(self.daemon.process.pid, resource.RLIMIT_FSIZE, (size, -1))
-
     def test_it_is_reported_and_clears(self):
         instance = self.client.instance(programs.counter())
         session = self.client.session()
         self.client.run(instance, {"by": 5})
-        self.limit_file_size(1000)
+        self.daemon.limit_file_size(1000)
 
         fragment = {"inputs": [declare("x", [])]}
         self.refused(507, "disk_full", "POST", "/v1/compile", programs.affine())
@@ -172,7 +167,7 @@ class FullDisk(harness.DaemonTest):
         self.assertEqual(self.client.metric("graphkiln_store_disk_full"), 1)
         self.assertEqual(self.client.run(instance, {"by": 1}), {"sum": 6})
 
-        self.limit_file_size(resource.RLIM_INFINITY)
+        self.daemon.limit_file_size()
         harness.wait_until(lambda: self.client.request("GET", "/readyz").status == 200, "room")
         self.client.post(f"{session}/graphs/main", fragment)
         self.client.post(f"{instance}/save")
