@@ -56,7 +56,7 @@ void watchdog_credit(const Watchdog *watchdog, Watched *watched, size_t bytes)
 
 static void drop(Watchdog *watchdog, Watched *watched)
 {
-    const char *reason = drop_reasons[watched->wait];
+    const char *reason = drop_reasons[atomic_load(&watched->wait)];
     watched->deadline = INFINITY;
     watchdog->dropped += reason != NULL;
     shutdown(watched->socket, SHUT_RDWR);
