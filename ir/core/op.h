@@ -13,6 +13,7 @@ enum {
     /* The other slots must agree on a dtype, which a literal among them takes. This one stands
      * apart, and a literal here takes the widest-used dtype that it accepts (int32, float32). */
     SLOT_OWN_DTYPE = 4,
+    SLOT_LITERAL_LIKE_FIRST = 8, /* Except that a literal takes the first operand's dtype. */
 };
 
 typedef struct Slot {

@@ -335,8 +335,10 @@ static void onehot_decompose(Builder *b, const Node *node, Values *results)
 
 const OpDef indexing_ops[] = {
     {.name = "gather",
-     .doc = "NumPy's take along `axis`. An index out of range fails the run, or with `zero_OOR` "
-            "gives zeros.",
+     .doc =
+         "NumPy's take along `axis`. Negative indices count from the end. One out of range fails "
+         "the run, or with `zero_OOR` "
+         "gives zeros.",
      .example = "T[4,3], int32[5]=-4..3 {\"axis\": 0} -> T[5,3]",
      .slots = SLOTS({"t", DTYPES_ALL}, INDEX_SLOT("indices")),
      .attrs = ATTR_SPECS(GATHER_ATTRS),

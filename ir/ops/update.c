@@ -202,6 +202,9 @@ static void adam_var_update_decompose(Builder *b, const Node *node, Values *resu
     give(b, results, results->items[0]);
 }
 
+/* An operand that is converted to the dtype of the first. */
+#define ADAPTED (SLOT_OWN_DTYPE | SLOT_LITERAL_LIKE_FIRST)
+
 #define REQUIRED_FACTOR(key)                                \
     {                                                       \
         key, ATTR_FLOAT, ATTR_REQUIRED | ATTR_MAY_BE_TENSOR \
@@ -213,12 +216,12 @@ static void adam_var_update_decompose(Builder *b, const Node *node, Values *resu
 
 #define ACCUMULATION(op_name, dtypes, op_doc, attributes, rule)                               \
     .name = (op_name), .doc = (op_doc), .example = "T[2,3], T[2,3] " attributes " -> T[2,3]", \
-    .slots = SLOTS({"t", dtypes}, {"X", dtypes, SLOT_OWN_DTYPE}), .flags = OP_HAS_TWIN,       \
+    .slots = SLOTS({"t", dtypes}, {"X", dtypes, ADAPTED}), .flags = OP_HAS_TWIN,              \
     .decompose = (rule)
 
-#define UPDATER_SLOTS(step_flags)                                                                \
-    SLOTS({"acc_first_order", DTYPES_FLOAT}, {"acc_second_order", DTYPES_FLOAT, SLOT_OWN_DTYPE}, \
-          {"weight", DTYPES_FLOAT, SLOT_OWN_DTYPE | SLOT_OPTIONAL},                              \
+#define UPDATER_SLOTS(step_flags)                                                         \
+    SLOTS({"acc_first_order", DTYPES_FLOAT}, {"acc_second_order", DTYPES_FLOAT, ADAPTED}, \
+          {"weight", DTYPES_FLOAT, ADAPTED | SLOT_OPTIONAL},                              \
           {"time_step", DTYPES_INT | DTYPES_FLOAT, SLOT_OWN_DTYPE | (step_flags)})
 
 const OpDef update_ops[] = {
@@ -254,7 +257,7 @@ const OpDef update_ops[] = {
      .doc = "Adds f * X to the slices of t that gather would take. W is a layout hint for an IPU, "
             "and is not read.",
      .example = "T[4,3], T[5,3], int32[5]=0..3 -> T[4,3]",
-     .slots = SLOTS({"t", DTYPES_REAL}, {"X", DTYPES_REAL, SLOT_OWN_DTYPE}, INDEX_SLOT("indices"),
+     .slots = SLOTS({"t", DTYPES_REAL}, {"X", DTYPES_REAL, ADAPTED}, INDEX_SLOT("indices"),
                     {"W", DTYPES_REAL, SLOT_OWN_DTYPE | SLOT_OPTIONAL}),
      .attrs = ATTR_SPECS(INT_ATTR("axis", 0), FLOAT_OR_TENSOR_ATTR("f", 1)),
      .flags = OP_HAS_TWIN,
@@ -295,9 +298,9 @@ const OpDef update_ops[] = {
             "min(sqrt(r1), max_weight_norm) / sqrt(r2); without them, or if either norm is 0, it "
             "is 1.",
      .example = "T[2,3], T[2,3], T[]=1..4, T[]=1..4 {\"learning_rate\": 0.1} -> T[2,3]",
-     .slots = SLOTS({"t", DTYPES_FLOAT}, {"x", DTYPES_FLOAT, SLOT_OWN_DTYPE},
-                    {"r1", DTYPES_FLOAT, SLOT_OWN_DTYPE | SLOT_OPTIONAL},
-                    {"r2", DTYPES_FLOAT, SLOT_OWN_DTYPE | SLOT_OPTIONAL}),
+     .slots = SLOTS({"t", DTYPES_FLOAT}, {"x", DTYPES_FLOAT, ADAPTED},
+                    {"r1", DTYPES_FLOAT, ADAPTED | SLOT_OPTIONAL},
+                    {"r2", DTYPES_FLOAT, ADAPTED | SLOT_OPTIONAL}),
      .attrs = ATTR_SPECS(REQUIRED_FACTOR("learning_rate"), OPTIONAL_FACTOR("max_weight_norm")),
      .decompose = adam_var_update_decompose,
      .attach = var_update_attach},

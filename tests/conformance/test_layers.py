@@ -121,6 +121,7 @@ class Updates(ArrayTest):
             ("accumulate_", [t, x], t + wide, {}),
             ("accumulate_", [t, x], t + 0.5 * wide, {"f": np.float32(0.5)}),
             ("accumulate_", [np.int64(2**60), 1], np.int64(2**60 + 1), {}),
+            ("accumulate_", [np.float64(0), 0.1], np.float64(0.1), {}),
             ("accumulate_square_", [t, x], t + 2 * wide**2, {"f": 2}),
             ("accumulate_mean_", [t, x], (3 * t + wide) / 4, {"step": np.int32(3)}),
             ("accumulate_moving_average_", [t, x], 0.9 * t + 0.1 * wide, {"f": 0.9}),

@@ -8,11 +8,59 @@
 #include <string.h>
 
 #include "ir/core/element.h"
+#include "ir/formats/tensor_json.h"
+#include "ir/ops/registry.h"
 
 enum {
     DEFAULT_BOUND = 2,
     ITEM_SIZE = 2048
 };
+
+/* These need more around them than a signature can give, and have tests of their own. */
+static const char *const needs_context[] = {
+    "call",
+    "repeat",
+    "conditional",
+    "start_for_loop",
+    "end_for_loop",
+    "start_if_block",
+    "start_else_block",
+    "end_if_block",
+    "grad",
+    "minimize",
+    "vjp",
+    "assign",
+    "call_cpu_op",
+    "set_matmul_serialization",
+};
+
+static bool is_runnable(const OpDef *op)
+{
+    for (int i = 0; i < COUNT_OF(needs_context); i++) {
+        if (strcmp(op->name, needs_context[i]) == 0)
+            return false;
+    }
+    return op->example && !(op->flags & OP_INTERNAL);
+}
+
+const OpDef *runnable_op(int index)
+{
+    for (const OpFamily *family = op_families; family->title; family++) {
+        for (const OpDef *op = family->ops; op->name; op++) {
+            if (is_runnable(op) && index-- == 0)
+                return op;
+        }
+    }
+    return NULL;
+}
+
+int runnable_op_count(void)
+{
+    int count = 0;
+    while (runnable_op(count))
+        count++;
+    return count;
+}
 
 typedef struct Parser {
     Arena *arena;
@@ -200,4 +248,19 @@ NamedTensors example_draw(Arena *arena, ExampleTensors tensors, long seed)
         PUSH(arena, &drawn, (NamedTensor){tensor.name, {tensor.type, bytes}});
     }
     return drawn;
+}
+
+const char *example_document(Arena *arena, const Example *example)
+{
+    DocumentParts parts = example_parts(arena, example);
+    FOR_EACH (y, example->results)
+        parts.outputs = list_add(arena, parts.outputs, "'%s'", y.name);
+    return parts_join(arena, &parts);
+}
+
+const char *example_inputs(Arena *arena, const Example *example)
+{
+    Writer writer = {0};
+    put_named_tensors(&writer, example_draw(arena, example->operands, 1));
+    return writer_move_to(arena, &writer);
 }

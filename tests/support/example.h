@@ -23,6 +23,10 @@ typedef struct Example {
     ExampleTensors results;
 } Example;
 
+/* The ops whose example can run by itself. NULL past the last. */
+const OpDef *runnable_op(int index);
+int runnable_op_count(void);
+
 /* With `dtype` for each T. */
 Example example_parse(Arena *arena, const OpDef *op, DType dtype);
 
@@ -48,5 +52,9 @@ const char *parts_join(Arena *arena, const DocumentParts *parts);
 
 /* Seeded values for each tensor that is an input. Floats keep clear of their bounds. */
 NamedTensors example_draw(Arena *arena, ExampleTensors tensors, long seed);
+
+/* The whole example with its results as outputs, and seeded inputs for it as JSON. */
+const char *example_document(Arena *arena, const Example *example);
+const char *example_inputs(Arena *arena, const Example *example);
 
 #endif

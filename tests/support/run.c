@@ -9,6 +9,7 @@
 
 #include "ir/core/element.h"
 #include "ir/formats/tensor_json.h"
+#include "ir/plan/report.h"
 
 static char current_case[256];
 
@@ -140,6 +141,19 @@ void model_run(Model *model, const char *inputs, const RunOptions *options)
 {
     Error error;
     require_ok(run_json(model, inputs, options, &error), &error);
+}
+
+Status try_document(const char *document, const char *inputs, Error *error)
+{
+    const int64_t little = 1 << 20;
+    Model *model = model_new();
+    Status status = compile(model, document, &(Setup){0}, error);
+    if (status == STATUS_OK &&
+        plan_memory_report(artifact_plan(model->artifact)).host_bytes < little &&
+        plan_flops(artifact_plan(model->artifact)) < (double)little)
+        status = run_json(load(model, NULL), inputs, NULL, error);
+    model_free(model);
+    return status;
 }
 
 void model_run_tensors(Model *model, NamedTensors inputs, const RunOptions *options)

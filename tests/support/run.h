@@ -42,6 +42,9 @@ Model *model_compile(const char *document, const Setup *setup);
 Model *model_of(Ir *ir, Artifact *artifact, const Setup *setup); /* Takes both. `ir` may be NULL. */
 void model_free(Model *model);
 
+/* Compiles, and runs if that takes little memory. Returns the first failure. */
+Status try_document(const char *document, const char *inputs, Error *error);
+
 /* `inputs` maps names to data, and may be NULL. So may `options`. */
 void model_run(Model *model, const char *inputs, const RunOptions *options);
 void model_run_tensors(Model *model, NamedTensors inputs, const RunOptions *options);

@@ -117,6 +117,8 @@ static DType own_dtype(const Graph *graph, const Node *node, int index, const js
     model = model ? model : block_counterpart(graph, node, index);
     if (model)
         return dtype_of(model);
+    if (slot && (slot->flags & SLOT_LITERAL_LIKE_FIRST) && node->in.items[0])
+        return dtype_of(node->in.items[0]);
     return nearest_accepted(natural_dtype(literal), slot ? slot->dtypes : DTYPES_ALL);
 }
 

@@ -1,8 +1,6 @@
 /* Runs the example of every op in the registry, and checks its gradients. */
 #include <math.h>
-#include <string.h>
 
-#include "ir/formats/tensor_json.h"
 #include "ir/ops/registry.h"
 #include "ir/ops/rules.h"
 #include "tests/support/example.h"
@@ -11,45 +9,6 @@
 
 #define NUDGE 1e-6
 #define SLOPE_TOLERANCE 2e-6
-
-/* These need more around them than a signature can give, and have tests of their own. */
-static const char *const needs_context[] = {
-    "call",
-    "repeat",
-    "conditional",
-    "start_for_loop",
-    "end_for_loop",
-    "start_if_block",
-    "start_else_block",
-    "end_if_block",
-    "grad",
-    "minimize",
-    "vjp",
-    "assign",
-    "call_cpu_op",
-    "set_matmul_serialization",
-};
-
-static bool is_runnable(const OpDef *op)
-{
-    for (int i = 0; i < COUNT_OF(needs_context); i++) {
-        if (strcmp(op->name, needs_context[i]) == 0)
-            return false;
-    }
-    return op->example && !(op->flags & OP_INTERNAL);
-}
-
-/* NULL past the last. */
-static const OpDef *runnable_op(int index)
-{
-    for (const OpFamily *family = op_families; family->title; family++) {
-        for (const OpDef *op = family->ops; op->name; op++) {
-            if (is_runnable(op) && index-- == 0)
-                return op;
-        }
-    }
-    return NULL;
-}
 
 /* Room for a few roundings, which fusion may place differently. */
 static double tolerance_of(DType dtype)
@@ -61,14 +20,6 @@ static double tolerance_of(DType dtype)
     return tolerances[dtype_part(dtype)];
 }
 
-/* Safetensors has no complex128. */
-static const char *as_json(Arena *arena, NamedTensors tensors)
-{
-    Writer writer = {0};
-    put_named_tensors(&writer, tensors);
-    return writer_move_to(arena, &writer);
-}
-
 static Model *run_example(const char *document, const char *inputs, const Setup *setup)
 {
     Model *model = model_compile(document, setup);
@@ -78,11 +29,8 @@ static Model *run_example(const char *document, const char *inputs, const Setup 
 
 static void check_example(Arena *arena, const Example *example)
 {
-    DocumentParts parts = example_parts(arena, example);
-    FOR_EACH (y, example->results)
-        parts.outputs = list_add(arena, parts.outputs, "'%s'", y.name);
-    const char *document = parts_join(arena, &parts);
-    const char *inputs = as_json(arena, example_draw(arena, example->operands, 1));
+    const char *document = example_document(arena, example);
+    const char *inputs = example_inputs(arena, example);
 
     Setup plainest = {"{'optimize': false}", .has_isa = true, .isa = ISA_BASELINE};
     Model *reference = run_example(document, inputs, &plainest);
@@ -287,9 +235,7 @@ START_TEST(variants_match_finite_differences)
 
 void add_tests(TCase *tests)
 {
-    int count = 0;
-    while (runnable_op(count))
-        count++;
+    int count = runnable_op_count();
     tcase_add_test(tests, every_public_op_has_a_doc_and_an_example);
     tcase_add_loop_test(tests, the_example_agrees_on_every_dtype_and_instruction_set, 0, count);
     tcase_add_loop_test(tests, two_orders_of_gradient_match_finite_differences, 0, count);
