@@ -4,16 +4,17 @@ CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
+ONNX_PROTO ?= /usr/include/onnx/onnx.proto
 
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(JOBS)
 endif
 
-LIBRARIES := jansson nettle libxxhash sqlite3 libmicrohttpd
+LIBRARIES := jansson nettle libxxhash libprotobuf-c sqlite3 libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers
-LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -fopenmp
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -isystem $(GENERATED) -fopenmp
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -ldnnl -lsleef -lstdc++ -lm
@@ -31,8 +32,12 @@ ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 
+# The code that reads and writes ONNX's messages comes from their schema: #include <onnx.pb-c.h>.
+GENERATED := $(BUILD)/generated
+ONNX_MESSAGES := $(GENERATED)/onnx.pb-c
+
 LIBRARY_OBJECTS := $(call objects,$(filter-out $(KERNEL_SOURCES),$(call sources,ir))) \
-	$(KERNEL_OBJECTS)
+	$(KERNEL_OBJECTS) $(ONNX_MESSAGES).o
 SERVICE_OBJECTS := $(call objects,$(filter-out server/main.c,$(call sources,server api store)))
 SUPPORT_OBJECTS := $(call objects,$(call sources,tests/support))
 ARCHIVES := $(BUILD)/libservice.a $(BUILD)/libgraphkiln.a
@@ -61,9 +66,16 @@ clean: ## Remove all that was built.
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 20
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c | $(ONNX_MESSAGES).h
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
+
+$(ONNX_MESSAGES).c $(ONNX_MESSAGES).h &: $(ONNX_PROTO)
+	@mkdir -p $(GENERATED)
+	protoc-c --proto_path=$(<D) --c_out=$(GENERATED) $<
+
+$(ONNX_MESSAGES).o: $(ONNX_MESSAGES).c
+	$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 define kernel_rule
 $$(BUILD)/%.$(1).o: %.c

@@ -34,7 +34,7 @@ lint-scripts: $(RUFF)
 
 lint-c: $(addprefix tidy/,$(C_SOURCES))
 
-tidy/%.c: %.c
+tidy/%.c: %.c | $(ONNX_MESSAGES).h
 	$(CC) $(LANGUAGE) $(WARNINGS) $(LINT_FLAGS) -Werror -fsyntax-only $<
 	clang-tidy --quiet $< -- $(LANGUAGE) $(LINT_FLAGS) $(ANALYZER) -fno-caret-diagnostics
 
