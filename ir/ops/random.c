@@ -96,7 +96,7 @@ static double rounded_to(DType dtype, double number)
 /* The nearest value of a float dtype that is strictly below `limit`. */
 static double greatest_below(DType dtype, double limit)
 {
-    double below = rounded_to(dtype, limit);
+    double below = rounded_to(dtype, fmin(limit, dtype_highest(dtype)));
     double gap = limit - nextafter(limit, -INFINITY);
     while (!(below < limit) && isfinite(gap)) {
         below = rounded_to(dtype, limit - gap);
@@ -173,8 +173,10 @@ static void draw_infer(Builder *b, Node *node)
 
 static void uniform_infer(Builder *b, Node *node)
 {
-    attr_within(node, "high", attr_within(node, "low", -INFINITY, INFINITY), INFINITY);
     draw_infer(b, node);
+    DType dtype = attr_dtype(node, "dtype");
+    double end = dtype_highest(dtype) + (dtype_in(dtype, DTYPES_INT) ? 1 : 0);
+    attr_within(node, "high", attr_within(node, "low", dtype_lowest(dtype), end), end);
 }
 
 static void uniform_decompose(Builder *b, const Node *node, Values *results)

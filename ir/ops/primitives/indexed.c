@@ -43,17 +43,21 @@ typedef struct Scatter {
     Value *dt, *dupdates;
 } Scatter;
 
-/* Of the updates to one place, only the last is seen. */
+/* Of the updates to one place, only the last is seen. dt is a scatter too, so that filling a
+ * tensor piece by piece stays in place, and linear, going backward. */
 static void differentiate_set(Builder *b, Scatter *s)
 {
+    s->dupdates = ir_take(b, s->dy, s->indices);
+    s->dt = ir_scatter(b, s->dy, s->indices, ir_zeros_like(b, s->updates), SCATTER_SET);
+    if (dim_of(s->indices, 1) == 1)
+        return;
     Value *order = ir_expand(b, ir_positions(b, DTYPE_INT64, s->indices, 1), *shape_of(s->indices));
     Shape places = *shape_of(s->indices);
     places.dims[1] = dim_of(s->t, 1);
     Value *unwritten = ir_full(b, &(Type){DTYPE_INT64, places}, -1);
     Value *last = ir_scatter(b, unwritten, s->indices, order, SCATTER_SET);
     Value *is_last = ir_binary(b, PRIM_EQUAL, ir_take(b, last, s->indices), order);
-    s->dt = ir_keep_if(b, ir_equals(b, last, -1), s->dy);
-    s->dupdates = ir_keep_if(b, is_last, ir_take(b, s->dy, s->indices));
+    s->dupdates = ir_keep_if(b, is_last, s->dupdates);
 }
 
 /* The values that tie for a place share its gradient evenly. */

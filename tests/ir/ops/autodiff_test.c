@@ -53,6 +53,12 @@ static const Function functions[] = {
        "h, i = start_for_loop zero i0; e = gather x i; s = add h e; t = tanh s; j = add i 1;"
        "y, k = end_for_loop t j {'trip_count': 3}",
      1},
+    /* One that fills in its result. */
+    {X "i0 = init {'shape': [1], 'dtype': 'int32'}; h, i = start_for_loop x i0; s = sum h "
+       "{'keepdims': true};"
+       "e = sin s; t = dynamic_update h i e {'axes': [0], 'sizes': [1]}; j = add i 1;"
+       "y, k = end_for_loop t j {'trip_count': 2}",
+     1},
     {X "h = sin x; before = mul h x; mul_ h h; start_for_loop; mul_ h x;"
        "end_for_loop {'trip_count': 2}; y = add h before",
      1},
@@ -70,6 +76,14 @@ static const Function functions[] = {
     {X "b = replicated_all_reduce x {'op': 'square_add'}; y = mul b x", 2},
     {X "b = replicated_all_gather x; s = sum x; y = mul b s", 2},
     {X "b = replicated_reduce_scatter x; y = sin b", 2},
+    /* The replicas take different branches. */
+    {CUBE WAVE X "r = replica_index; c = equal r 0;"
+                 "t = conditional c x x {'then_branch': 'cube', 'else_branch': 'wave'}; y = "
+                 "replicated_all_reduce t",
+     2},
+    {X "a = start_for_loop x; b = replicated_all_reduce a; c = sin b; d = mul c x;"
+       "y = end_for_loop d {'trip_count': 3}",
+     2},
     {X "b = replicated_slice x; y = mul b x", 3},
 };
 

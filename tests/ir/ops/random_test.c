@@ -150,6 +150,8 @@ START_TEST(bad_parameters_are_refused)
     assert_compile_fails(shorthand("dropout 1.0 {'p': 1.5}"), STATUS_INVALID, "\"p\" is 1.5");
     assert_compile_fails(shorthand("random_uniform {'shape': [], 'low': 2}"), STATUS_INVALID,
                          "\"high\" is 1");
+    assert_compile_fails(shorthand("random_uniform {'shape': [], 'dtype': 'float16', 'high': 1e5}"),
+                         STATUS_INVALID, "within [0, 65504]");
     assert_compile_fails(shorthand("input s uint32[3]; random_normal s {'shape': []}"),
                          STATUS_SHAPE_MISMATCH, "a seed must be [2]");
 }
