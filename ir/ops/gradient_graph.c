@@ -11,6 +11,8 @@ static Places find_places(const Graph *graph, Values *chosen, Values all, const 
 {
     Arena *arena = &graph->ir->arena;
     bool is_default = !chosen->items;
+    if (is_default)
+        *chosen = (Values){0};
     Map slots = {0};
     for (int i = 0; i < all.count; i++) {
         if (value_map_get(&slots, all.items[i]))

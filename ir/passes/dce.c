@@ -74,7 +74,7 @@ static void need_sources(Dce *dce, const Value *value)
     need_to_run(dce, node);
     for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
         need(dce, node->regions[i]->outputs.items[place]);
-    if (node->op->primitive == PRIM_LOOP)
+    if (node->regions[0] && node->op->primitive == PRIM_LOOP)
         need(dce, node->regions[0]->inputs.items[1 + place]);
 }
 

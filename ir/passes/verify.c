@@ -50,7 +50,8 @@ static void verify_region(Verifier *v, const Region *region);
 static void verify_inner_region(Verifier *v, const Node *node, const Region *region)
 {
     bool is_loop = node->op->primitive == PRIM_LOOP;
-    require(region != NULL, node, "lacks a region");
+    if (!region)
+        bail(STATUS_INTERNAL, "%s lacks a region", node->op->name);
     require_types(node, is_loop ? after_first(region->inputs) : region->inputs,
                   is_loop ? node->in : after_first(node->in),
                   "passes what its region does not take");

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/plan/report.h"
 #include "tests/support/shorthand.h"
 #include "tests/support/suite.h"
 
@@ -221,6 +222,27 @@ START_TEST(grad_op_for_each_weight_stays_linear)
     writer_free(&program);
 }
 
+/* A loop that reads one row of x, and writes one row of its result, in each pass. */
+static double flops_of_scan_gradient(int length)
+{
+    Model *model = model_compile(
+        shorthand("input x float32[%d,8]; input first int32[1]; blank = mul x 0;"
+                  "rows, i = start_for_loop blank first; row = gather x i; bent = tanh row;"
+                  "more = dynamic_update rows i bent {'axes': [0], 'sizes': [1]}; j = add i 1;"
+                  "y, last = end_for_loop more j {'trip_count': %d};"
+                  "loss = sumsquare y; dx = grad loss x; return dx",
+                  length, length),
+        NULL);
+    double flops = plan_flops(artifact_plan(model->artifact));
+    model_free(model);
+    return flops;
+}
+
+START_TEST(gradient_of_a_scan_is_linear_in_its_length)
+{
+    ck_assert_double_le(flops_of_scan_gradient(1000), 10 * flops_of_scan_gradient(100));
+}
+
 START_TEST(op_without_a_gradient_is_named)
 {
     const char *call =
@@ -261,6 +283,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, gradient_matches_finite_differences, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, gradient_is_as_worked_by_hand, 0, COUNT_OF(by_hand));
     tcase_add_test(tests, grad_op_for_each_weight_stays_linear);
+    tcase_add_test(tests, gradient_of_a_scan_is_linear_in_its_length);
     tcase_add_test(tests, op_without_a_gradient_is_named);
     tcase_add_test(tests, loss_must_be_a_scalar);
     tcase_add_test(tests, gradient_graph_refuses_a_draw_that_it_cannot_repeat);
