@@ -10,6 +10,7 @@ void pass_decompose(Module *module);
 void pass_fold(Module *module);
 void pass_simplify(Module *module);
 void pass_cse(Module *module);
+void pass_sparse_updates(Module *module);
 void pass_dce(Module *module);
 
 /* Bails with STATUS_INTERNAL unless each value is defined once, before its uses in its own region,

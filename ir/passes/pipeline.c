@@ -21,6 +21,7 @@ static const Pass optimizer[] = {
     {"fold", PASS_FOLD, pass_fold},
     {"simplify", PASS_SIMPLIFY, pass_simplify},
     {"cse", PASS_CSE, pass_cse},
+    {"sparse_updates", PASS_SIMPLIFY, pass_sparse_updates},
     {"dce", PASS_DCE, pass_dce},
     {"recompute", PASS_RECOMPUTE, pass_recompute},
     {0},

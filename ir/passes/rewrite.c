@@ -1,5 +1,11 @@
 #include "ir/passes/rewrite.h"
 
+#include <math.h>
+
+#include "ir/core/element.h"
+#include "ir/ops/regions.h"
+#include "ir/ops/rules.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -83,4 +89,12 @@ int *count_uses(const Module *module)
     int *uses = NEW_ARRAY(module->arena, int, module->value_count);
     count_uses_in(&module->main, uses);
     return uses;
+}
+
+double uniform_number(const Value *value)
+{
+    const void *element = uniform_element(value);
+    if (!element || dtype_in(dtype_of(value), DTYPES_COMPLEX))
+        return NAN;
+    return element_to_double(dtype_of(value), element);
 }

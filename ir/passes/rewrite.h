@@ -23,4 +23,7 @@ const void *uniform_element(const Value *value);
  * later lie past its end. */
 int *count_uses(const Module *module);
 
+/* The number that fills a real tensor, or NaN. */
+double uniform_number(const Value *value);
+
 #endif

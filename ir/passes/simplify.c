@@ -15,15 +15,6 @@ static Value *undone(const Value *value, Primitive primitive)
     return value_primitive(value) == primitive ? operand(value->producer, 0) : NULL;
 }
 
-/* The number that fills a real tensor, or NaN. */
-static double uniform_number(const Value *value)
-{
-    const void *element = uniform_element(value);
-    if (!element || dtype_in(dtype_of(value), DTYPES_COMPLEX))
-        return NAN;
-    return element_to_double(dtype_of(value), element);
-}
-
 static bool adds_nothing(const Value *term, bool is_subtracted)
 {
     double number = uniform_number(term);

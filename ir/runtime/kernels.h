@@ -8,6 +8,10 @@
 #include "ir/plan/tile.h"
 #include "ir/runtime/runtime.h"
 
+enum {
+    CACHE_LINE_BYTES = 64
+};
+
 /* Where a kernel finds rows by columns of elements. A stride of 0 repeats one. */
 typedef struct Panel {
     int slot;             /* An index into the addresses that the kernel is called with. */

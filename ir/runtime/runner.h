@@ -5,10 +5,6 @@
 
 #include "ir/runtime/kernels.h"
 
-enum {
-    CACHE_LINE_BYTES = 64
-};
-
 typedef struct Loader {
     Arena *arena; /* Lasts as long as the executable. */
     const Plan *plan;

@@ -94,9 +94,7 @@ def main():
             print(f"{case.op} {shapes} {case.attrs or ''}: {', '.join(cells)}", flush=True)
     cliffs = sum(ratio < CLIFF for ratio in ratios)
     mean = math.exp(sum(map(math.log, ratios)) / len(ratios))
-    print(
-        f"{len(ratios)} cases: geometric mean {mean:.2f}x, least {min(ratios):.2f}x, {cliffs} cliffs"
-    )
+    print(f"{len(ratios)} cases, {cliffs} cliffs: mean {mean:.2f}x, least {min(ratios):.2f}x")
     sys.exit(cliffs > 0)
 
 

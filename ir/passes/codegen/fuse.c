@@ -92,6 +92,7 @@ static bool admit_edge(Demands *demands, const Task *user, const Stored *stored)
         demands->operands--;
         if (view_is_whole(read))
             continue;
+        demands->reduces_rows = true;
         if (user->count != demands->domain.count ||
             !spreads_over_rows(read, producer->row_length) ||
             !domain_require_columns(&demands->domain, producer->row_length))

@@ -8,7 +8,7 @@
 typedef struct Demands {
     Domain domain;
     const Task *matmul;
-    bool reduces_rows; /* So each tile has to hold whole rows. */
+    bool reduces_rows; /* Or works on such results. So each tile has to hold whole rows. */
     int tasks;
     int operands; /* An upper bound on its reads. */
 } Demands;

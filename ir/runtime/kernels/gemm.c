@@ -19,16 +19,29 @@ typedef struct Variant {
 
 typedef Bits Sums[GEMM_ROWS][PANEL_VECTORS];
 
-INLINE void add_outer_product(Variant variant, Sums sums, const char *a, ptrdiff_t a_row_stride,
-                              const char *b)
+/* With few rows the loop waits on B, which is then not packed but read once from where it lies. */
+INLINE void fetch_later_row(Variant variant, const char *b, ptrdiff_t b_stride)
 {
+    enum {
+        ROWS_AHEAD = 32
+    };
+    UNROLLED
+    for (int at = 0; at < variant.vectors * VECTOR_BYTES; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(b + ROWS_AHEAD * b_stride + at, 0, 2);
+}
+
+INLINE void add_outer_product(Variant variant, Sums sums, const char *a, const char *b,
+                              const GemmBlock *block)
+{
+    if (variant.rows < GEMM_ROWS)
+        fetch_later_row(variant, b, block->b_stride);
     Bits row_of_b[PANEL_VECTORS];
     UNROLLED
     for (int v = 0; v < variant.vectors; v++)
         row_of_b[v] = load(b + v * VECTOR_BYTES);
     UNROLLED
     for (int row = 0; row < variant.rows; row++) {
-        Bits factor = load_repeated(a + row * a_row_stride, variant.lane_bytes);
+        Bits factor = load_repeated(a + row * block->a_row_stride, variant.lane_bytes);
         UNROLLED
         for (int v = 0; v < variant.vectors; v++)
             sums[row][v] = variant.multiply_add(factor, row_of_b[v], sums[row][v]);
@@ -83,13 +96,13 @@ INLINE void multiply_block(Variant variant, int vectors, const GemmBlock *block)
         ahead += block->prefetch_stride;
         UNROLLED
         for (int i = 0; i < GEMM_PREFETCH_DEPTH; i++) {
-            add_outer_product(variant, sums, a, block->a_row_stride, b);
+            add_outer_product(variant, sums, a, b, block);
             a += block->a_depth_stride;
             b += block->b_stride;
         }
     }
     for (; left > 0; left--, a += block->a_depth_stride, b += block->b_stride)
-        add_outer_product(variant, sums, a, block->a_row_stride, b);
+        add_outer_product(variant, sums, a, b, block);
     store_sums(variant, sums, (Matrix){block->c, block->c_stride, 0}, last_bytes);
 }
 
@@ -114,7 +127,6 @@ INLINE void multiply_rows(Variant variant, const GemmBlock *block)
         multiply_rows((Variant){count, 0, LANE_BYTES(V), multiply_add_##V}, block); \
     }
 
-/* Blocks of 6, 4, 2 and 1 rows have loops of their own. An odd count takes one row separately. */
 #define DEFINE_GEMM(V)                                                               \
     INLINE Bits multiply_add_##V(Bits x, Bits y, Bits sum)                           \
     {                                                                                \
@@ -122,27 +134,16 @@ INLINE void multiply_rows(Variant variant, const GemmBlock *block)
     }                                                                                \
     DEFINE_ROWS(V, 1)                                                                \
     DEFINE_ROWS(V, 2)                                                                \
+    DEFINE_ROWS(V, 3)                                                                \
     DEFINE_ROWS(V, 4)                                                                \
+    DEFINE_ROWS(V, 5)                                                                \
     DEFINE_ROWS(V, 6)                                                                \
     static void gemm_##V(const GemmBlock *block)                                     \
     {                                                                                \
-        static const Gemm even_loops[] = {NULL, gemm_2_##V, gemm_4_##V, gemm_6_##V}; \
-        multiply(block, even_loops[block->rows / 2], gemm_1_##V);                    \
+        static void (*const by_rows[GEMM_ROWS])(const GemmBlock *) = {               \
+            gemm_1_##V, gemm_2_##V, gemm_3_##V, gemm_4_##V, gemm_5_##V, gemm_6_##V}; \
+        by_rows[block->rows - 1](block);                                             \
     }
-
-typedef void (*Gemm)(const GemmBlock *block);
-
-INLINE void multiply(const GemmBlock *block, Gemm even_rows, Gemm one_row)
-{
-    if (even_rows)
-        even_rows(block);
-    if (block->rows % 2 == 0)
-        return;
-    GemmBlock last = *block;
-    last.a += (block->rows - 1) * block->a_row_stride;
-    last.c += (block->rows - 1) * block->c_stride;
-    one_row(&last);
-}
 
 DEFINE_GEMM(F32)
 DEFINE_GEMM(F64)

@@ -13,7 +13,7 @@ enum {
     TALLEST_KEPT_BLOCK = 85 * GEMM_ROWS, /* Of C, when it waits in scratch for more of the depth. */
     EPILOGUE_ELEMENTS = 3072,
     UNPACKED_BYTES = 32 << 10, /* A B that spans no more than this is as good as packed. */
-    STREAMED_DEPTH = 16,
+    SHALLOWEST_BLOCK = 16,
 };
 
 typedef struct Matmul {
@@ -103,8 +103,9 @@ static Matrix packed_panel(const Cursor *at, int64_t offset, int64_t width)
 
 static bool is_packed(const Cursor *at, int64_t width)
 {
-    return at->matmul->packs_b ||
-           width * at->matmul->lane_bytes % at->job->frame->kernels->vector_bytes != 0;
+    int64_t odd_bytes =
+        width * at->matmul->lane_bytes & (at->job->frame->kernels->vector_bytes - 1);
+    return at->matmul->packs_b || odd_bytes != 0;
 }
 
 static void pack_b(const Cursor *at)
@@ -298,16 +299,14 @@ static void choose_blocks(Matmul *matmul, const Kernels *kernels, int64_t packin
     bool is_usable = operand_stride(matmul->b, -1) == matmul->lane_bytes &&
                      dtype_size(matmul->b->dtype) == matmul->lane_bytes;
     bool is_small = b_stride >= 0 && b_stride * matmul->depth <= UNPACKED_BYTES;
-    bool is_read_once = code->rows <= GEMM_ROWS;
+    bool is_read_once = code->rows < GEMM_ROWS;
     matmul->packs_b = !is_usable || !(is_small || is_read_once);
 
-    /* A B that is read once is best read in long rows, a few at a time. */
-    bool streams = !matmul->packs_b && !is_small && code->columns > matmul->panel_columns;
-    int64_t deepest = streams ? STREAMED_DEPTH : DEEPEST_BLOCK;
-    deepest = min_int(deepest, max_int(1, packing_bytes / kernels->gemm_panel_bytes));
+    int64_t deepest = min_int(DEEPEST_BLOCK,
+                              max_int(SHALLOWEST_BLOCK, packing_bytes / kernels->gemm_panel_bytes));
     int64_t whole_rows = round_up(code->columns, matmul->panel_columns);
     if (code->needs_whole_rows)
-        deepest = min_int(deepest, max_int(STREAMED_DEPTH,
+        deepest = min_int(deepest, max_int(SHALLOWEST_BLOCK,
                                            2 * packing_bytes / (whole_rows * matmul->lane_bytes)));
     matmul->block_depth = even_parts(matmul->depth, deepest);
 

@@ -52,6 +52,7 @@ static void survey(Assembly *assembly)
     for (int index = 0; index < assembly->program->count; index++) {
         const TileInstruction *instruction = &assembly->program->instructions[index];
         TileValue *value = &assembly->values[index];
+        assembly->as.code->needs_whole_rows |= instruction->is_per_row;
         value->spread = spread_of(assembly, instruction);
         value->arg_count = instruction->arg_count;
         memcpy(value->args, instruction->args, sizeof value->args);
@@ -147,7 +148,6 @@ static int assemble_reduction(Assembly *assembly, const TileInstruction *instruc
     if (instruction->op == TILE_REDUCE_COLUMNS) {
         kernel = value->is_compound ? lane->compound[value->compound] : lane->reduce_columns[which];
         out = add_register(as, instruction->dtype, value->spread);
-        as->code->needs_whole_rows = true;
     } else {
         kernel = lane->reduce_rows[which];
         out = add_slot(
