@@ -12,7 +12,7 @@ enum {
     PRIVATE_FILE = S_IRUSR | S_IWUSR,
     FREE_PAGES_KEPT = 256,
     LOG_BYTES = 4 << 20, /* About what the log holds when SQLite empties it, and starts again. */
-    VACUUM_ROUNDS = 16
+    VACUUM_ROUNDS = 32
 };
 
 /* Debian's SQLite overwrites freed pages by default, which would double the cost of a save. */
@@ -155,27 +155,29 @@ StoreStats store_stats(Store *store)
     return stats;
 }
 
-/* Gives some free pages back, and returns whether there may be more. Emptying the log costs the
- * next commit a second fsync, so it is left to SQLite unless room is wanted. */
+/* Gives some free pages back, and returns whether there may be more. The step is one that fits the
+ * emptied log, so it needs no room of its own. Emptying the log costs the next commit a second
+ * fsync, so it is otherwise left to SQLite. */
 static bool compact_some(Store *store, bool disk_full)
 {
     Db *db = writer_acquire(store);
     bool shrinking = db_integer(db, "PRAGMA freelist_count", NULL) > FREE_PAGES_KEPT;
+    if (disk_full)
+        db_script(db, "PRAGMA wal_checkpoint");
     if (shrinking)
-        db_script(db, "PRAGMA incremental_vacuum(1024)");
-    if (shrinking || disk_full)
-        db_run(db, "PRAGMA wal_checkpoint(PASSIVE)", NULL);
-    StoreError ignored;
-    shrinking &= db_finish(db, &ignored) == STORE_OK;
+        db_script(db, "PRAGMA incremental_vacuum(512); PRAGMA wal_checkpoint");
+    StoreError failure;
+    bool failed = db_finish(db, &failure) != STORE_OK;
 
     int64_t bytes = bytes_in_use(db);
-    if (db_finish(db, &ignored) == STORE_OK) {
-        pthread_mutex_lock(&store->lock);
+    pthread_mutex_lock(&store->lock);
+    store->stats.disk_full |= failed && failure.status == STORE_FULL;
+    if (db_ok(db))
         store->stats.bytes = bytes;
-        pthread_mutex_unlock(&store->lock);
-    }
+    pthread_mutex_unlock(&store->lock);
+    db_finish(db, &failure);
     writer_release(store);
-    return shrinking;
+    return shrinking && !failed;
 }
 
 void store_maintain(Store *store)
