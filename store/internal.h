@@ -23,6 +23,7 @@ typedef struct Change {
     sqlite3_str *evicted; /* Ids, each with its NUL. */
     bool past_cap;        /* Its STORE_FULL is the cap's doing, and not the disk's. */
     StoreError error;
+    pthread_cond_t *waiter; /* Once its thread waits for it. */
     bool done;
     struct Change *next;
 } Change;
@@ -42,7 +43,7 @@ struct Store {
     Change *queue;
     Change **queue_end;
     bool writing; /* The thread that set this has the writer, and the spare uses, to itself. */
-    pthread_cond_t writer_free;
+    pthread_cond_t writer_free; /* For writer_acquire(): a change has a waiter of its own. */
     Db *writer;
 
     Db *idle_readers;

@@ -85,6 +85,23 @@ static void mark_done(StoreStats *stats, Change *change)
         stats->counts[kind] += change->added[kind];
 }
 
+static void wake(Change *change)
+{
+    if (change && change->waiter)
+        pthread_cond_signal(change->waiter);
+}
+
+/* Of those in the queue only the first that waits is woken: it will commit them all. */
+static void free_writer(Store *store)
+{
+    store->writing = false;
+    Change *first = store->queue;
+    while (first && !first->waiter)
+        first = first->next;
+    wake(first);
+    pthread_cond_broadcast(&store->writer_free);
+}
+
 /* Called, and returns, with the lock held. */
 static void lead(Store *store)
 {
@@ -102,8 +119,9 @@ static void lead(Store *store)
     store->stats.commits++;
     for (Change *change = batch; change; change = change->next)
         mark_done(&store->stats, change);
-    store->writing = false;
-    pthread_cond_broadcast(&store->writer_free);
+    free_writer(store);
+    for (Change *change = batch; change; change = change->next)
+        wake(change);
 }
 
 StoreStatus change_begin(Store *store, Change *change, StoreError *error)
@@ -122,10 +140,12 @@ StoreStatus change_begin(Store *store, Change *change, StoreError *error)
 
 StoreStatus change_finish(Store *store, Change *change, StoreError *error)
 {
+    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     pthread_mutex_lock(&store->lock);
+    change->waiter = &woken;
     while (!change->done) {
         if (store->writing)
-            pthread_cond_wait(&store->writer_free, &store->lock);
+            pthread_cond_wait(&woken, &store->lock);
         else
             lead(store);
     }
@@ -156,7 +176,6 @@ Db *writer_acquire(Store *store)
 void writer_release(Store *store)
 {
     pthread_mutex_lock(&store->lock);
-    store->writing = false;
-    pthread_cond_broadcast(&store->writer_free);
+    free_writer(store);
     pthread_mutex_unlock(&store->lock);
 }
