@@ -8,12 +8,15 @@ FUZZ_CORPUS = $(BUILD)/corpus
 # oneDNN brings GCC's OpenMP runtime, and the targets use one thread, so ours is left out.
 FUZZ_CFLAGS := -O1 -g1 -fno-openmp -Wno-source-uses-openmp -fsanitize=fuzzer-no-link $(SANITIZERS)
 
+# Vector kernels have no branches to explore, and take minutes to build with more than ASan.
+FUZZ_KERNEL_FLAGS := $(KERNEL_FLAGS) -fno-sanitize=fuzzer-no-link,undefined
+
 .PHONY: fuzz fuzz-corpus
 
 fuzz: ## Fuzz each reader through to compile and run, for FUZZ_SECONDS each.
 	@deploy/install-packages build test fuzz
 	@$(MAKE) -s BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' \
-		$(addprefix run-fuzzer/,$(FUZZ_TARGETS))
+		KERNEL_FLAGS='$(FUZZ_KERNEL_FLAGS)' $(addprefix run-fuzzer/,$(FUZZ_TARGETS))
 
 $(BUILD)/%_fuzz: $(BUILD)/tests/fuzz/%_fuzz.o $(call objects,tests/fuzz/fuzz.c tests/fuzz/mutate.c) \
 		$(ARCHIVES)

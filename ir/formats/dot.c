@@ -30,7 +30,8 @@ typedef struct Drawing {
     VEC(Box *) boxes;
     Map scopes;
     Box **op_boxes;
-    Box **writers; /* By a Value's id: the box that last wrote it. */
+    Box **writers;      /* By a Value's id: the box that last wrote it. */
+    VEC(Box *) openers; /* Of the blocks that are open. */
     Map edges;
 } Drawing;
 
@@ -226,6 +227,15 @@ static void write_edges_into(Drawing *d, const Node *op, Box *box)
     }
 }
 
+/* A block's markers are joined, since what one takes decides what the next gives. */
+static void write_block_edge(Drawing *d, const Node *op, Box *box)
+{
+    if ((op->op->flags & OP_CLOSES_BLOCK) && d->openers.count)
+        write_edge(d, d->openers.items[--d->openers.count], box);
+    if (op->op->flags & OP_OPENS_BLOCK)
+        PUSH(d->arena, &d->openers, box);
+}
+
 static void write_outputs(Drawing *d)
 {
     for (int i = 0; i < d->graph->outputs.count; i++) {
@@ -249,6 +259,7 @@ static void write_drawing(Writer *writer, Arena *scratch, const void *subject)
         write_box(writer, box);
     for (int i = 0; i < d.graph->ops.count; i++) {
         write_edges_into(&d, d.graph->ops.items[i], d.op_boxes[i]);
+        write_block_edge(&d, d.graph->ops.items[i], d.op_boxes[i]);
         note_writes(&d, d.graph->ops.items[i], d.op_boxes[i]);
     }
     write_outputs(&d);
