@@ -9,7 +9,8 @@ FUZZ_CORPUS = $(BUILD)/corpus
 FUZZ_CFLAGS := -O1 -g1 -fno-openmp -Wno-source-uses-openmp -fsanitize=fuzzer-no-link $(SANITIZERS)
 
 # Vector kernels have no branches to explore, and take minutes to build with more than ASan.
-FUZZ_KERNEL_FLAGS := $(KERNEL_FLAGS) -fno-sanitize=fuzzer-no-link,undefined
+# Clang lacks the scheduling flags.
+FUZZ_KERNEL_FLAGS := $(filter-out -fsched%,$(KERNEL_FLAGS)) -fno-sanitize=fuzzer-no-link,undefined
 
 .PHONY: fuzz fuzz-corpus
 
@@ -32,4 +33,4 @@ fuzz-corpus: $(BUILD)/write_seeds
 run-fuzzer/%: $(BUILD)/%_fuzz fuzz-corpus
 	mkdir -p $(FUZZ_CORPUS)/$*
 	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=16384 -verbosity=0 \
-		-print_final_stats=1 -artifact_prefix=$(BUILD)/findings/$*- $(FUZZ_CORPUS)/$*
+		-print_funcs=0 -print_final_stats=1 -artifact_prefix=$(BUILD)/findings/$*- $(FUZZ_CORPUS)/$*
