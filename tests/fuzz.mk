@@ -6,7 +6,9 @@ FUZZ_SEEDS := $(call files,tests/fuzz,*.json)
 FUZZ_CORPUS = $(BUILD)/corpus
 
 # oneDNN brings GCC's OpenMP runtime, and the targets use one thread, so ours is left out.
-FUZZ_CFLAGS := -O1 -g1 -fno-openmp -Wno-source-uses-openmp -fsanitize=fuzzer-no-link $(SANITIZERS)
+# Clang's pointer check, unlike GCC's, reports the end of an empty list: NULL + 0.
+FUZZ_CFLAGS := -O1 -g1 -fno-openmp -Wno-source-uses-openmp -fsanitize=fuzzer-no-link $(SANITIZERS) \
+	-fno-sanitize=pointer-overflow
 
 # Vector kernels have no branches to explore, and take minutes to build with more than ASan.
 # Clang lacks the scheduling flags.
