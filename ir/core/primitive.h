@@ -100,6 +100,24 @@ typedef enum Primitive {
      * Floats narrower than float32 accumulate in it. */
     PRIM_MATMUL,
 
+    /* These five slide a window (window.h) over a channels-last x, [N, in..., C], with one to
+     * three spatial axes. Its "size", "stride" and "dilation" have an entry for each, and its
+     * "padding" all begins and then all ends. Each out is window_count(), and at least 1.
+     *
+     * (x, w [size..., C/G, M]) gives y [N, out..., M], for G "groups". Padding is zero, the kernel
+     * is not flipped, and channel m belongs to group g = m / (M/G):
+     *     y[n,o,m] = the sum over k and c of x[n, o*stride + k*dilation - begin, g*C/G + c] w[k,c,m]
+     * Floats narrower than float32 accumulate in it. */
+    PRIM_CONV,
+    /* Its adjoints, with the attributes of that convolution. (dy, w) gives dx, whose "shape" is
+     * that of x, and (x, dy) gives dw. */
+    PRIM_CONV_INPUT_GRADIENT,
+    PRIM_CONV_WEIGHT_GRADIENT,
+    /* Each channel's PRIM_REDUCE_MAX over the taps of each window that are not padding. */
+    PRIM_MAX_POOL,
+    /* (x, dy) gives dx: the taps that are not below a window's maximum share its dy evenly. */
+    PRIM_MAX_POOL_GRADIENT,
+
     /* (carried..., captured...), "repeat_count" times. The region takes the int64 iteration and
      * then the operands, and returns the next carried values. The results are the last ones. */
     PRIM_LOOP,
@@ -143,6 +161,11 @@ static inline bool primitive_is_reduction(Primitive primitive)
 static inline bool primitive_is_view(Primitive primitive)
 {
     return primitive >= PRIM_RESHAPE && primitive <= PRIM_SLICE;
+}
+
+static inline bool primitive_has_window(Primitive primitive)
+{
+    return primitive >= PRIM_CONV && primitive <= PRIM_MAX_POOL_GRADIENT;
 }
 
 #endif

@@ -10,6 +10,7 @@ extern const OpDef elementwise_primitives[];
 extern const OpDef contraction_primitives[];
 extern const OpDef layout_primitives[];
 extern const OpDef indexed_primitives[];
+extern const OpDef window_primitives[];
 
 extern const OpDef elementwise_ops[];
 extern const OpDef logic_ops[];
@@ -17,6 +18,10 @@ extern const OpDef cast_ops[];
 extern const OpDef reduction_ops[];
 extern const OpDef sorting_ops[];
 extern const OpDef matmul_ops[];
+extern const OpDef convolution_ops[];
+extern const OpDef pooling_ops[];
+extern const OpDef resize_ops[];
+extern const OpDef roi_align_ops[];
 extern const OpDef shape_ops[];
 extern const OpDef slicing_ops[];
 extern const OpDef pad_ops[];

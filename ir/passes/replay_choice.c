@@ -111,6 +111,8 @@ static double cost_of(const Node *node)
     double elements = (double)count_of(node_result(node));
     if (primitive == PRIM_MATMUL)
         return 2 * elements * (double)dim_of(node->in.items[0], -1);
+    if (primitive_has_window(primitive))
+        return window_flops(node);
     if (primitive == PRIM_THREEFRY)
         return FLOPS_PER_RANDOM_WORD * elements;
     if (primitive_is_reduction(primitive))

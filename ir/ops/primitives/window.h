@@ -1,0 +1,34 @@
+/* The primitives that slide a window over a channels-last tensor. See ir/core/primitive.h. */
+#ifndef GRAPHKILN_IR_OPS_PRIMITIVES_WINDOW_H
+#define GRAPHKILN_IR_OPS_PRIMITIVES_WINDOW_H
+
+#include "ir/core/builder.h"
+#include "ir/core/window.h"
+
+/* The attributes that they share. Pooling has only the window. */
+typedef struct Sliding {
+    Window window;
+    int64_t groups;
+    double memory_proportion;
+} Sliding;
+
+Sliding node_sliding(const Node *node);
+
+/* Counts every tap, padding included, however the runtime then saves on them. */
+double window_flops(const Node *node);
+
+Value *ir_window_conv(Builder *b, Value *x, Value *w, const Sliding *sliding);
+Value *ir_window_conv_adjoint(Builder *b, Value *dy, Value *w, Shape input, const Sliding *sliding);
+Value *ir_window_max(Builder *b, Value *x, const Window *window);
+
+/* int64 [count, size]: the input position of each tap of each window along one axis. */
+Value *ir_tap_positions(Builder *b, WindowAxis axis, int64_t length);
+
+/* int64 [windows, taps]: the place of each tap among the flattened spatial axes of `input`, or -1
+ * for padding. */
+Value *ir_tap_places(Builder *b, const Shape *input, const Window *window);
+
+/* bool [N, windows, taps, C]: the taps that hold the maximum of their window. */
+Value *ir_winning_taps(Builder *b, Value *x, const Window *window, bool only_nan_beats_nan);
+
+#endif
