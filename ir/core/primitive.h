@@ -106,8 +106,8 @@ typedef enum Primitive {
      *
      * (x, w [size..., C/G, M]) gives y [N, out..., M], for G "groups". Padding is zero, the kernel
      * is not flipped, and channel m belongs to group g = m / (M/G):
-     *     y[n,o,m] = the sum over k and c of x[n, o*stride + k*dilation - begin, g*C/G + c] w[k,c,m]
-     * Floats narrower than float32 accumulate in it. */
+     *     y[n,o,m] = the sum over k and c of x[n, o*stride + k*dilation - begin, g*C/G + c]
+     * w[k,c,m] Floats narrower than float32 accumulate in it. */
     PRIM_CONV,
     /* Its adjoints, with the attributes of that convolution. (dy, w) gives dx, whose "shape" is
      * that of x, and (x, dy) gives dw. */

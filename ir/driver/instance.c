@@ -4,6 +4,7 @@
 #include "ir/driver/instance.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "ir/core/memory.h"
@@ -38,6 +39,7 @@ struct Instance {
     bool has_stepped;
     int64_t step;
     int64_t revision;
+    uint64_t variables_version; /* As Bindings wants it, and unique across instances. */
     int64_t requests;
 };
 
@@ -181,6 +183,8 @@ static void share_with_members(const Variable *variable)
 
 static void note_write(Instance *instance, Variable *variable, int state)
 {
+    static atomic_uint_fast64_t last_version;
+    instance->variables_version = ++last_version;
     instance->empty_count -= variable->state == VARIABLE_EMPTY;
     variable->state = state;
 }
@@ -375,6 +379,7 @@ Status instance_take_step(Instance *instance, Executable *executable, Bindings b
                           Error *error)
 {
     bindings.variables = instance->addresses;
+    bindings.variables_version = instance->variables_version;
     bindings.step = instance->step;
     Status status = executable_run(executable, &bindings, error);
     if (status != STATUS_OK)

@@ -5,6 +5,7 @@
  * sink's side costs its FLOPs, and a value that crosses over to that side costs its bytes. */
 #include <math.h>
 
+#include "ir/ops/primitives/window.h"
 #include "ir/passes/min_cut.h"
 #include "ir/passes/replay.h"
 

@@ -24,6 +24,11 @@ const char *step_kind_name(StepKind kind)
     static const char *const names[STEP_KIND_COUNT] = {
         [STEP_TILE] = "tile",
         [STEP_MATMUL] = "matmul",
+        [STEP_CONV] = "conv",
+        [STEP_CONV_INPUT_GRADIENT] = "conv_input_gradient",
+        [STEP_CONV_WEIGHT_GRADIENT] = "conv_weight_gradient",
+        [STEP_MAX_POOL] = "max_pool",
+        [STEP_MAX_POOL_GRADIENT] = "max_pool_gradient",
         [STEP_TAKE] = "take",
         [STEP_SCATTER] = "scatter",
         [STEP_CUMSUM] = "cumsum",

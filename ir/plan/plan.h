@@ -63,6 +63,14 @@ typedef enum StepKind {
     /* The last two reads are the factors. `tile`, if any, consumes the product.
      * params: the bytes that it may use for a packed block of the second factor. */
     STEP_MATMUL,
+    /* params: a Convolution (convolution.h). A weight is [taps, C/G, M], with any strides and the
+     * primitive's dtype, and all else is dense and of a lane dtype. As with a matmul, the operands
+     * of a convolution or a max pool are its last reads, and `tile` consumes its result. */
+    STEP_CONV,
+    STEP_CONV_INPUT_GRADIENT,
+    STEP_CONV_WEIGHT_GRADIENT,
+    STEP_MAX_POOL,
+    STEP_MAX_POOL_GRADIENT,
     STEP_TAKE,
     STEP_SCATTER, /* params: the ScatterMode. */
     STEP_CUMSUM,

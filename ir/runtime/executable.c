@@ -11,6 +11,11 @@ enum {
 static const Runner *const runners[STEP_KIND_COUNT] = {
     [STEP_TILE] = &tile_runner,
     [STEP_MATMUL] = &matmul_runner,
+    [STEP_CONV] = &conv_runner,
+    [STEP_CONV_INPUT_GRADIENT] = &conv_input_gradient_runner,
+    [STEP_CONV_WEIGHT_GRADIENT] = &conv_weight_gradient_runner,
+    [STEP_MAX_POOL] = &max_pool_runner,
+    [STEP_MAX_POOL_GRADIENT] = &max_pool_gradient_runner,
     [STEP_TAKE] = &take_runner,
     [STEP_SCATTER] = &scatter_runner,
     [STEP_CUMSUM] = &cumsum_runner,
@@ -63,6 +68,12 @@ void loader_reserve_scratch(Loader *loader, size_t bytes)
 {
     if (bytes > loader->scratch_bytes)
         loader->scratch_bytes = bytes;
+}
+
+void loader_reserve_shared(Loader *loader, size_t bytes)
+{
+    if (bytes > loader->shared_bytes)
+        loader->shared_bytes = bytes;
 }
 
 void **loader_add_cleanup(Loader *loader, void (*release)(void *resource))
@@ -154,6 +165,7 @@ static void load(void *context)
     Frame frame = {
         .threads = loader->threads, .scratch_stride = stride, .kernels = loader->kernels};
     frame.scratch = allocate(loader, stride * (size_t)loader->threads);
+    frame.shared = allocate(loader, loader->shared_bytes);
     executable->frames = NEW_ARRAY(loader->arena, Frame, plan->replicas);
     for (; frame.replica < plan->replicas; frame.replica++) {
         frame.buffers = place_buffers(executable);

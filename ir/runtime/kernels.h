@@ -85,10 +85,68 @@ typedef struct LaneKernels {
     void (*gemm)(const GemmBlock *block);
 } LaneKernels;
 
+/* Rows by columns of elements at a known address. */
+typedef struct Matrix {
+    char *data;
+    ptrdiff_t row_stride; /* In bytes. */
+    ptrdiff_t column_stride;
+} Matrix;
+
+/* Where a tap of a window is, in bytes. */
+typedef struct Tap {
+    ptrdiff_t image;
+    ptrdiff_t weight;
+} Tap;
+
+/* Windows along a row that have the same taps outside the padding, over `bytes` of channels. */
+typedef struct WindowRun {
+    char *image;          /* x, or the dx of a convolution. */
+    char *outputs;        /* y or dy. */
+    char *other;          /* w or dw, or the dx of a max pool. */
+    ptrdiff_t image_step; /* From one window to the next, in bytes. */
+    ptrdiff_t output_step;
+    ptrdiff_t other_step;
+    const Tap *taps;
+    int64_t tap_count;
+    int64_t pixels;
+    int64_t bytes;
+} WindowRun;
+
+typedef void (*WindowKernel)(const WindowRun *run);
+
+/* The gradients add to what is there. The last two are for floats. */
+typedef struct WindowKernels {
+    WindowKernel depthwise;
+    WindowKernel depthwise_input_gradient;
+    WindowKernel max_pool;
+    WindowKernel depthwise_weight_gradient;
+    WindowKernel max_pool_gradient;
+} WindowKernels;
+
+/* Two small square grids, whose elements are each `bytes` of float32 channels. */
+typedef struct Square {
+    Matrix in;
+    Matrix out;
+    int64_t bytes;
+    unsigned rows; /* A bit for each that `in` has. The others count as zeros. */
+    unsigned columns;
+} Square;
+
+/* The first three make a grid of 6 by 6. The others take one, and say if all came out finite. */
+typedef struct WinogradKernels {
+    void (*transform_input)(const Square *square);
+    void (*transform_weights)(const Square *square);
+    void (*transform_output_gradient)(const Square *square);
+    bool (*recover_output)(const Square *square);
+    bool (*recover_weight_gradient)(const Square *square);
+} WinogradKernels;
+
 typedef struct Kernels {
     int vector_bytes;
     int gemm_panel_bytes;
     LaneKernels lanes[DTYPE_COUNT];
+    WindowKernels windows[DTYPE_COUNT];
+    WinogradKernels winograd;
 
     /* For the dtypes that are narrower than their lane. */
     Kernel decode[DTYPE_COUNT];
@@ -106,13 +164,6 @@ static inline DType mask_dtype(DType lane)
 {
     return dtype_size(lane) == 8 && lane != DTYPE_COMPLEX64 ? DTYPE_INT64 : DTYPE_INT32;
 }
-
-/* Rows by columns of elements at a known address. */
-typedef struct Matrix {
-    char *data;
-    ptrdiff_t row_stride; /* In bytes. */
-    ptrdiff_t column_stride;
-} Matrix;
 
 static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column)
 {

@@ -16,6 +16,30 @@ typedef struct Range {
     int64_t end;
 } Range;
 
+static inline int64_t range_length(Range range)
+{
+    return range.end - range.start;
+}
+
+static inline Range next_part(int64_t start, int64_t size, int64_t end)
+{
+    return (Range){start, min_int(start + size, end)};
+}
+
+/* The size of the fewest equal parts of `total` that are no larger than `largest`. */
+static inline int64_t even_parts(int64_t total, int64_t largest)
+{
+    return divide_up(total, divide_up(total, largest));
+}
+
+/* Takes the next cache lines of a worker's scratch, and returns their offset. */
+static inline size_t scratch_claim(size_t *used, int64_t bytes)
+{
+    size_t offset = *used;
+    *used += (size_t)round_up(bytes, CACHE_LINE_BYTES);
+    return offset;
+}
+
 /* How many threads are worth starting for work that would take one of them this many cycles. */
 int workers_for(int threads, double cycles);
 

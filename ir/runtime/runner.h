@@ -12,10 +12,12 @@ typedef struct Loader {
     Isa isa;
     int threads;
     size_t scratch_bytes; /* The most that any step has asked for, for each thread. */
+    size_t shared_bytes;  /* Likewise, for all threads together. */
     struct Cleanup *cleanups;
 } Loader;
 
 void loader_reserve_scratch(Loader *loader, size_t bytes);
+void loader_reserve_shared(Loader *loader, size_t bytes);
 
 /* Has `release` called on the returned handle's contents, if any, when the executable is freed or
  * fails to load. Ask before acquiring the resource, since asking may bail. */
@@ -28,6 +30,7 @@ typedef struct Frame {
     int threads;
     char *scratch; /* Thread t's begins at t * scratch_stride. Steps share it. */
     size_t scratch_stride;
+    char *shared; /* Scratch memory that a step's threads have in common. */
     const Kernels *kernels;
     const Bindings *bindings;
     Error *error;
@@ -43,6 +46,11 @@ typedef struct Runner {
 
 extern const Runner tile_runner;
 extern const Runner matmul_runner;
+extern const Runner conv_runner;
+extern const Runner conv_input_gradient_runner;
+extern const Runner conv_weight_gradient_runner;
+extern const Runner max_pool_runner;
+extern const Runner max_pool_gradient_runner;
 extern const Runner take_runner;
 extern const Runner scatter_runner;
 extern const Runner cumsum_runner;

@@ -38,6 +38,9 @@ typedef struct Bindings {
     const void *const *inputs;
     void *const *outputs;
     void *const *variables;
+    /* Optional. Two runs may have the same one only if the variables that the plan does not assign
+     * hold the same values in both. Weights are then packed once, not in every step. */
+    uint64_t variables_version;
     int64_t step;
     Deadline
         *deadline; /* Optional. Checked between loop iterations, until a variable is written. */

@@ -201,13 +201,22 @@ static void conv_transpose_scaled_decompose(Builder *b, const Node *node, Values
     give(b, results, convolve_scaled(b, node, true));
 }
 
-#define CONV_ATTRS                                                              \
-    {"stride", ATTR_INTS}, {"padding", ATTR_INTS}, {"dilation", ATTR_INTS},     \
-        INT_ATTR("groups", 1), AUTO_PAD_ATTR("pad_type"),                       \
-        {"available_memory_proportions", ATTR_FLOATS, ATTR_MAY_BE_SINGLE},      \
-        {"enable_conv_dithering", ATTR_INTS, ATTR_MAY_BE_SINGLE}
-#define PARTIALS_ATTR {"partials_types", ATTR_TEXTS, ATTR_MAY_BE_SINGLE}
-#define OUTPUT_ATTRS {"output_padding", ATTR_INTS}, {"output_shape", ATTR_INTS}
+#define CONV_ATTRS                                                                                 \
+    {"stride", ATTR_INTS}, {"padding", ATTR_INTS}, {"dilation", ATTR_INTS}, INT_ATTR("groups", 1), \
+        AUTO_PAD_ATTR("pad_type"),                                                                 \
+        {"available_memory_proportions", ATTR_FLOATS, ATTR_MAY_BE_SINGLE},                         \
+    {                                                                                              \
+        "enable_conv_dithering", ATTR_INTS, ATTR_MAY_BE_SINGLE                                     \
+    }
+#define PARTIALS_ATTR                                    \
+    {                                                    \
+        "partials_types", ATTR_TEXTS, ATTR_MAY_BE_SINGLE \
+    }
+#define OUTPUT_ATTRS               \
+    {"output_padding", ATTR_INTS}, \
+    {                              \
+        "output_shape", ATTR_INTS  \
+    }
 #define PLAIN_SLOTS SLOTS({"t", DTYPES_INT | DTYPES_FLOAT}, {"weight", DTYPES_INT | DTYPES_FLOAT})
 #define SCALED_SLOTS                                                                       \
     SLOTS({"t", DTYPES_FLOAT8, SLOT_OWN_DTYPE}, {"weight", DTYPES_FLOAT8, SLOT_OWN_DTYPE}, \

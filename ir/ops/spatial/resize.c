@@ -200,7 +200,8 @@ Value *ir_resize(Builder *b, Value *x, const ResizeSpec *spec)
     if (spec->mode != RESIZE_NEAREST)
         x = rounds ? ir_convert(b, x, DTYPE_FLOAT64) : ir_widen(b, x);
     bool has_channels = rank_of(x) >= 3 && !changes_axis(spec, spec->axes[1], dim_of(x, 1));
-    Value *y = has_channels ? resize_channels_last(b, x, spec) : resize_axes(b, x, spec->axes, spec);
+    Value *y =
+        has_channels ? resize_channels_last(b, x, spec) : resize_axes(b, x, spec->axes, spec);
     return ir_convert(b, rounds ? ir_unary(b, PRIM_ROUND, y) : y, type.dtype);
 }
 

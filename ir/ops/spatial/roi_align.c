@@ -37,7 +37,8 @@ static Bins bins_along(Builder *b, Value *regions, int column, int64_t length,
                        const RoiAlignSpec *spec)
 {
     Value *corners = ir_reshape(b, regions, SHAPE(dim_of(regions, 0), 1, 4));
-    corners = ir_offset(b, ir_scale(b, corners, spec->spatial_scale), spec->is_half_pixel ? -0.5 : 0);
+    corners =
+        ir_offset(b, ir_scale(b, corners, spec->spatial_scale), spec->is_half_pixel ? -0.5 : 0);
     Value *start = ir_slice_axis(b, corners, 2, column, 1, 1);
     Value *extent = ir_sub(b, ir_slice_axis(b, corners, 2, column + 2, 1, 1), start);
     if (!spec->is_half_pixel)
@@ -129,7 +130,8 @@ static Value *pool_adaptive_grid(Builder *b, Value *image, Value *batches, const
     Value *down = adaptive_weights(b, bins[0], planes, dim_of(image, 0));
     Value *across = adaptive_weights(b, bins[1], ir_number(b, planes, 0), 1);
     int64_t width = dim_of(image, 2), channels = dim_of(image, 3);
-    Value *rows = ir_matmul(b, down, ir_reshape(b, image, SHAPE(dim_of(down, 2), width * channels)));
+    Value *rows =
+        ir_matmul(b, down, ir_reshape(b, image, SHAPE(dim_of(down, 2), width * channels)));
     rows = ir_reshape(b, rows, SHAPE(regions, dim_of(down, 1), width, channels));
     return ir_matmul(b, ir_reshape(b, across, SHAPE(regions, 1, dim_of(across, 1), width)), rows);
 }

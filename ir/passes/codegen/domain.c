@@ -68,6 +68,8 @@ static bool add_product_axes(Domain *domain, View a, View b)
 bool domain_of(const Task *task, Domain *domain)
 {
     *domain = (Domain){.count = task->count};
+    if (task->convolution)
+        return domain_require_columns(domain, task->convolution->features);
     if (task->kind == TASK_MATMUL)
         return add_product_axes(domain, task->reads.items[0], task->reads.items[1]);
     bool agrees = !task->target || add_axes(domain, task->target->dims, task->target->rank, 1);

@@ -1,6 +1,7 @@
 /* Emits the plan: its ports, its blocks and the steps that are not tile programs. */
 #include "ir/passes/codegen/emit.h"
 
+#include "ir/passes/codegen/window.h"
 #include "ir/passes/passes.h"
 
 static Port port_for(const char *name, const Value *value)
@@ -129,6 +130,8 @@ static Step *emit_opaque_step(Emitter *e, const Task *task)
     step->can_fail = node_can_fail(node);
     step->has_effect = node_has_effect(node);
     step->flops = opaque_flops(task);
+    if (task->convolution)
+        emit_window(e, step, task);
     return step;
 }
 

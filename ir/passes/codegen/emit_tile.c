@@ -4,6 +4,7 @@
 
 #include "ir/ops/rules.h"
 #include "ir/passes/codegen/emit.h"
+#include "ir/passes/codegen/window.h"
 
 /* Nominal sizes of a thread's scratch memory, for the memory report. */
 enum {
@@ -92,6 +93,8 @@ static void describe_failure(TileBuilder *t, const Task *task, TileInstruction *
 static double task_flops(const Task *task)
 {
     View first = task->reads.count > 0 ? task->reads.items[0] : (View){0};
+    if (task->convolution)
+        return 0;
     if (task->kind == TASK_MATMUL)
         return 2.0 * (double)task->count * (double)first.dims[first.rank - 1];
     bool is_arithmetic = task->kind == TASK_REDUCE || task->primitive < PRIM_CONVERT;
@@ -242,7 +245,7 @@ static int64_t workspace_bytes(const Demands *demands)
     if (demands->reduces_rows && demands->domain.columns > tile)
         tile = demands->domain.columns;
     int64_t elements = at_most(demands->tasks - 1, REGISTERS) * tile;
-    if (demands->matmul)
+    if (demands->matmul && !demands->matmul->convolution)
         elements += at_most(view_count(demands->matmul->reads.items[1]),
                             packing_bytes(demands->matmul) / (int64_t)sizeof(float));
     return elements * (int64_t)sizeof(float);
@@ -262,7 +265,11 @@ Step *emit_tile_step(Emitter *e, const Group *group)
     if (axis >= 0)
         move_axis_to_rows(&t, axis);
     emit_operands(&t);
-    if (matmul) {
+    if (matmul && matmul->convolution) {
+        FOR_EACH (read, matmul->reads)
+            PUSH(e->arena, &t.step->reads, emit_operand(e, read));
+        emit_window(e, t.step, matmul);
+    } else if (matmul) {
         emit_factors(&t, matmul);
         PUSH(e->arena, &t.step->params, packing_bytes(matmul));
     }
@@ -270,6 +277,6 @@ Step *emit_tile_step(Emitter *e, const Group *group)
     const int64_t *dims = arena_copy(e->arena, t.space.dims, (size_t)t.space.rank * sizeof *dims);
     TileProgram program = {t.space.rank, dims, t.instructions.count, t.instructions.items};
     t.step->tile = arena_copy(e->arena, &program, sizeof program);
-    t.step->workspace_bytes = workspace_bytes(&group->demands);
+    t.step->workspace_bytes += workspace_bytes(&group->demands);
     return t.step;
 }

@@ -16,6 +16,7 @@ enum {
     LARGEST_WHOLE_ROW_FACTOR = 128 << 10,
     FEWEST_WHOLE_ROWS = 16,
     SMALL_FACTOR = 16 << 10,
+    MOST_CONVOLUTION_TOTALS = 16 << 10,
 };
 
 typedef struct Fuser {
@@ -48,11 +49,21 @@ static Demands demands_of(const Task *task)
 
 static bool can_finish_whole_rows(const Task *matmul)
 {
+    if (matmul->convolution)
+        return false;
     View b = matmul->reads.items[1];
     int64_t columns = b.dims[b.rank - 1];
     int64_t factor = b.dims[b.rank - 2] * columns;
     return factor <= SMALL_FACTOR ||
            (factor <= LARGEST_WHOLE_ROW_FACTOR && matmul->count / columns >= FEWEST_WHOLE_ROWS);
+}
+
+/* The blocks of a convolution come in no fixed order, so each thread keeps all column totals. */
+static bool has_room_for_totals(const Demands *demands)
+{
+    const Domain *domain = &demands->domain;
+    return !demands->matmul || !demands->matmul->convolution || !domain->rows ||
+           domain->count / domain->rows <= MOST_CONVOLUTION_TOTALS;
 }
 
 static bool join_demands(Demands *demands, const Demands *other)
@@ -66,7 +77,7 @@ static bool join_demands(Demands *demands, const Demands *other)
     if (demands->matmul && demands->reduces_rows && !can_finish_whole_rows(demands->matmul))
         return false;
     return demands->tasks <= MOST_TASKS && demands->operands <= MOST_OPERANDS &&
-           domain_join(&demands->domain, &other->domain);
+           domain_join(&demands->domain, &other->domain) && has_room_for_totals(demands);
 }
 
 /* Whether a collapsed view repeats each element of its tensor along a row. */

@@ -1,5 +1,6 @@
 /* Chooses the tasks for each primitive. */
 #include "ir/passes/codegen/selector.h"
+#include "ir/passes/codegen/window.h"
 
 static Unit *select_region(Selector *s, const Region *region);
 
@@ -177,6 +178,9 @@ static View select_result(Selector *s, Primitive primitive, const Type *type)
         return select_elementwise(s, type);
     if (primitive_is_reduction(primitive))
         return select_reduction(s, primitive, operand_view(s, 0), reduced_axes(s->node));
+    if (primitive_has_window(primitive))
+        return select_window(
+            s, (View[]){operand_view(s, 0), operand_view(s, s->node->in.count - 1)}, type);
 
     switch (primitive) {
     case PRIM_RESHAPE:

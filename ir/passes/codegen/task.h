@@ -10,6 +10,7 @@
 
 #include "ir/core/builder.h"
 #include "ir/passes/codegen/view.h"
+#include "ir/plan/convolution.h"
 
 typedef struct Group Group;
 typedef struct Task Task;
@@ -41,7 +42,7 @@ struct Stored {
 typedef enum TaskKind {
     TASK_MAP,    /* An elementwise primitive. Its reads are collapsed, and all of one count. */
     TASK_REDUCE, /* Of the middle axis of its read, seen as [outer, length, inner]. */
-    TASK_MATMUL, /* Its reads have the same batch axes. */
+    TASK_MATMUL, /* Its reads have the same batch axes, unless it has a convolution. */
     TASK_OPAQUE, /* A step of its own. */
 } TaskKind;
 
@@ -63,7 +64,8 @@ struct Task {
     /* If it reduces rows, or maps the results of such a reduction: the length of those rows. */
     int64_t row_length;
 
-    StepKind step; /* Of an opaque task. */
+    const Convolution *convolution; /* Of a primitive that slides a window. */
+    StepKind step;                  /* Of those, and of an opaque task. */
     Unit *bodies[2];
 
     int position;

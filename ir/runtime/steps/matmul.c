@@ -4,7 +4,6 @@
  * rows at a time, and those rows meet every panel of the block before the next are read. */
 #include <string.h>
 
-#include "ir/core/memory.h"
 #include "ir/runtime/tile/run.h"
 
 enum {
@@ -45,16 +44,6 @@ static Matrix factor_matrix(const Frame *frame, const Operand *factor, int64_t b
 {
     char *data = operand_data(frame, factor) + operand_batch_offset(factor, batch);
     return (Matrix){data, operand_stride(factor, -2), operand_stride(factor, -1)};
-}
-
-static int64_t length(Range range)
-{
-    return range.end - range.start;
-}
-
-static Range next_part(int64_t start, int64_t size, int64_t end)
-{
-    return (Range){start, min_int(start + size, end)};
 }
 
 /* One worker's progress through one block. */
@@ -110,9 +99,10 @@ static bool is_packed(const Cursor *at, int64_t width)
 
 static void pack_b(const Cursor *at)
 {
-    int64_t depth = length(at->depth);
-    for (int64_t offset = 0; offset < length(at->columns); offset += at->matmul->panel_columns) {
-        int64_t width = min_int(at->matmul->panel_columns, length(at->columns) - offset);
+    int64_t depth = range_length(at->depth);
+    for (int64_t offset = 0; offset < range_length(at->columns);
+         offset += at->matmul->panel_columns) {
+        int64_t width = min_int(at->matmul->panel_columns, range_length(at->columns) - offset);
         if (!is_packed(at, width))
             continue;
         Matrix panel = packed_panel(at, offset, width);
@@ -132,13 +122,13 @@ static void aim_prefetch(Cursor *at, GemmBlock *block)
     block->prefetch_stride = 0;
     if (at->lines_ahead == 0)
         return;
-    int64_t row = length(at->depth) - at->rows_ahead;
+    int64_t row = range_length(at->depth) - at->rows_ahead;
     block->prefetch = at->next_b.data + row * at->next_b.row_stride;
     block->prefetch_stride = at->next_b.row_stride;
-    at->rows_ahead -= max_int(1, length(at->depth) / GEMM_PREFETCH_DEPTH);
+    at->rows_ahead -= max_int(1, range_length(at->depth) / GEMM_PREFETCH_DEPTH);
     if (at->rows_ahead > 0)
         return;
-    at->rows_ahead = length(at->depth);
+    at->rows_ahead = range_length(at->depth);
     at->next_b.data += CACHE_LINE_BYTES;
     at->lines_ahead--;
 }
@@ -149,8 +139,8 @@ static void multiply_rows(Cursor *at, Range rows, Matrix c)
     Matrix a = matrix_at(at->a, rows.start, at->depth.start);
     if (dtype_size(matmul->a->dtype) != matmul->lane_bytes) {
         Matrix decoded = {at->worker.scratch + matmul->decoded_a,
-                          length(at->depth) * matmul->lane_bytes, matmul->lane_bytes};
-        load_lanes(at, decoded, a, length(rows), length(at->depth));
+                          range_length(at->depth) * matmul->lane_bytes, matmul->lane_bytes};
+        load_lanes(at, decoded, a, range_length(rows), range_length(at->depth));
         a = decoded;
     }
     GemmBlock block = {
@@ -158,12 +148,12 @@ static void multiply_rows(Cursor *at, Range rows, Matrix c)
         .a_row_stride = a.row_stride,
         .a_depth_stride = a.column_stride,
         .c_stride = c.row_stride,
-        .rows = (int)length(rows),
-        .depth = length(at->depth),
+        .rows = (int)range_length(rows),
+        .depth = range_length(at->depth),
         .accumulates = at->depth.start > 0,
     };
-    for (int64_t offset = 0; offset < length(at->columns); offset += matmul->panel_columns) {
-        block.columns = (int)min_int(matmul->panel_columns, length(at->columns) - offset);
+    for (int64_t offset = 0; offset < range_length(at->columns); offset += matmul->panel_columns) {
+        block.columns = (int)min_int(matmul->panel_columns, range_length(at->columns) - offset);
         Matrix b = is_packed(at, block.columns)
                        ? packed_panel(at, offset, block.columns)
                        : matrix_at(at->b, at->depth.start, at->columns.start + offset);
@@ -205,7 +195,7 @@ static void plan_prefetch(Cursor *at, int64_t last_column)
     int64_t width = min_int(matmul->block_columns, last_column - column);
     bool has_dense_rows = at->b.column_stride == dtype_size(matmul->b->dtype);
     at->next_b = matrix_at(at->b, goes_deeper ? at->depth.end : 0, column);
-    at->rows_ahead = length(at->depth);
+    at->rows_ahead = range_length(at->depth);
     at->lines_ahead = 0;
     if (matmul->packs_b && has_dense_rows)
         at->lines_ahead = divide_up(width * at->b.column_stride, CACHE_LINE_BYTES);
@@ -287,11 +277,6 @@ static void divide_work(Matmul *matmul, const Loader *loader)
         matmul->division = DIVIDE_COLUMNS;
 }
 
-static int64_t even_parts(int64_t total, int64_t largest)
-{
-    return divide_up(total, divide_up(total, largest));
-}
-
 static void choose_blocks(Matmul *matmul, const Kernels *kernels, int64_t packing_bytes)
 {
     const TileCode *code = matmul->code;
@@ -323,13 +308,6 @@ static void choose_blocks(Matmul *matmul, const Kernels *kernels, int64_t packin
     matmul->band_rows = round_up(divide_up(EPILOGUE_ELEMENTS, matmul->block_columns), GEMM_ROWS);
 }
 
-static size_t claim(size_t *used, int64_t bytes)
-{
-    size_t offset = *used;
-    *used += (size_t)round_up(bytes, MEMORY_ALIGNMENT);
-    return offset;
-}
-
 static void reserve_scratch(Matmul *matmul, Loader *loader)
 {
     size_t used = matmul->code->scratch_bytes;
@@ -338,12 +316,13 @@ static void reserve_scratch(Matmul *matmul, Loader *loader)
         matmul->block_depth < matmul->depth ? matmul->block_rows : matmul->band_rows;
     bool decodes = dtype_size(matmul->a->dtype) != matmul->lane_bytes;
     matmul->packed_b =
-        claim(&used, round_up(matmul->block_columns, matmul->panel_columns) * column_bytes);
-    matmul->decoded_a = claim(&used, decodes ? GEMM_ROWS * column_bytes : 0);
-    matmul->staging =
-        claim(&used, decodes ? max_int(matmul->panel_columns, GEMM_ROWS) * column_bytes : 0);
+        scratch_claim(&used, round_up(matmul->block_columns, matmul->panel_columns) * column_bytes);
+    matmul->decoded_a = scratch_claim(&used, decodes ? GEMM_ROWS * column_bytes : 0);
+    matmul->staging = scratch_claim(
+        &used, decodes ? max_int(matmul->panel_columns, GEMM_ROWS) * column_bytes : 0);
     if (!matmul->direct)
-        matmul->product = claim(&used, product_rows * matmul->block_columns * matmul->lane_bytes);
+        matmul->product =
+            scratch_claim(&used, product_rows * matmul->block_columns * matmul->lane_bytes);
     loader_reserve_scratch(loader, used);
 }
 

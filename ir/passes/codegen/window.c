@@ -1,0 +1,72 @@
+/* Chooses the tasks for the primitives that slide a window. Like a matmul, a convolution or a max
+ * pool hands its result to a tile program. Their gradients are steps of their own. */
+#include "ir/passes/codegen/window.h"
+
+#include <math.h>
+
+#include "ir/ops/primitives/window.h"
+
+static StepKind step_for(Primitive primitive)
+{
+    return (StepKind)(STEP_CONV + (primitive - PRIM_CONV));
+}
+
+static Convolution describe(const Node *node)
+{
+    Primitive primitive = node->op->primitive;
+    const Value *result = node_result(node);
+    bool is_input_gradient = primitive == PRIM_CONV_INPUT_GRADIENT;
+    bool is_forward = primitive == PRIM_CONV || primitive == PRIM_MAX_POOL;
+    const Value *x = is_input_gradient ? result : node_operand(node, 0);
+    const Value *y = is_forward ? result : node_operand(node, is_input_gradient ? 0 : 1);
+
+    Sliding sliding = node_sliding(node);
+    Convolution c = {dim_of(x, 0), dim_of(x, -1), dim_of(y, -1)};
+    c.groups = primitive >= PRIM_MAX_POOL ? c.channels : sliding.groups;
+    for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
+        int own = axis - (MAX_WINDOW_RANK - sliding.window.rank);
+        c.in[axis] = own < 0 ? 1 : dim_of(x, 1 + own);
+        c.out[axis] = own < 0 ? 1 : dim_of(y, 1 + own);
+        c.axes[axis] = own < 0 ? (WindowAxis){1, 1, 1} : sliding.window.axes[own];
+    }
+    convolution_choose_method(&c, step_for(primitive), lane_dtype(dtype_of(x)),
+                              sliding.memory_proportion);
+    return c;
+}
+
+View select_window(Selector *s, const View *operands, const Type *type)
+{
+    const Node *node = s->node;
+    Primitive primitive = node->op->primitive;
+    FOR_EACH (operand, node->in) {
+        if (count_of(operand) == 0)
+            return select_fill(s, type, primitive == PRIM_MAX_POOL ? -INFINITY : 0);
+    }
+    Convolution c = describe(node);
+    DType lane = lane_dtype(type->dtype);
+    bool has_weights = primitive == PRIM_CONV || primitive == PRIM_CONV_INPUT_GRADIENT;
+    Shape weights = SHAPE(convolution_taps(&c), c.channels / c.groups, c.features);
+    View reads[2];
+    for (int i = 0; i < node->in.count; i++) {
+        reads[i] = i == 1 && has_weights ? select_reshape(s, operands[i], &weights)
+                                         : select_dense(s, select_convert(s, operands[i], lane));
+    }
+
+    bool is_forward = primitive == PRIM_CONV || primitive == PRIM_MAX_POOL;
+    Task *task = add_task(s, is_forward ? TASK_MATMUL : TASK_OPAQUE, primitive);
+    task->step = step_for(primitive);
+    task->count = shape_count(&type->shape);
+    task->convolution = arena_copy(s->arena, &c, sizeof c);
+    for (int i = 0; i < node->in.count; i++)
+        add_read(s, task, reads[i]);
+    return select_convert(s, add_result(s, task, lane, &type->shape), type->dtype);
+}
+
+void emit_window(Emitter *e, Step *step, const Task *task)
+{
+    step->kind = task->step;
+    step_set_convolution(e->arena, step, task->convolution);
+    step->flops += window_flops(task->node);
+    step->workspace_bytes +=
+        convolution_workspace(task->convolution, step->kind, task_result(task)->dtype);
+}

@@ -1,0 +1,13 @@
+/* Code generation for convolution and pooling. */
+#ifndef GRAPHKILN_IR_PASSES_CODEGEN_WINDOW_H
+#define GRAPHKILN_IR_PASSES_CODEGEN_WINDOW_H
+
+#include "ir/passes/codegen/emit.h"
+#include "ir/passes/codegen/selector.h"
+
+View select_window(Selector *s, const View *operands, const Type *type);
+
+/* Gives a step the kind, the params and the costs of its task with a convolution. */
+void emit_window(Emitter *e, Step *step, const Task *task);
+
+#endif

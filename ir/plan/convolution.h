@@ -1,0 +1,71 @@
+/* The geometry of a step that slides a window, and how it is to be computed. It is the step's
+ * params, field by field. Tensors are dense and channels-last, and always have three spatial axes
+ * here: the missing ones come first, with size 1. */
+#ifndef GRAPHKILN_IR_PLAN_CONVOLUTION_H
+#define GRAPHKILN_IR_PLAN_CONVOLUTION_H
+
+#include "ir/core/window.h"
+#include "ir/plan/plan.h"
+
+typedef enum ConvMethod {
+    CONV_CHANNELWISE, /* Each channel on its own: a depthwise convolution, or pooling. */
+    CONV_PATCHES,     /* The taps of a block of windows are copied out, to be a matrix. */
+    CONV_WINOGRAD,    /* 3 by 3 windows, in tiles that take a quarter of the multiplications. */
+} ConvMethod;
+
+/* A tile of 4 by 4 outputs needs 6 by 6 inputs, and as many products for each pair of channels. */
+enum {
+    WINOGRAD_OUTPUTS = 4,
+    WINOGRAD_INPUTS = 6,
+    WINOGRAD_POINTS = WINOGRAD_INPUTS * WINOGRAD_INPUTS
+};
+
+typedef struct Convolution {
+    int64_t batch;
+    int64_t channels; /* Of x. */
+    int64_t features; /* The channels of y. */
+    int64_t groups;
+    int64_t in[MAX_WINDOW_RANK];
+    int64_t out[MAX_WINDOW_RANK];
+    WindowAxis axes[MAX_WINDOW_RANK];
+    int64_t method;      /* A ConvMethod. */
+    int64_t block_bytes; /* What one thread's blocks should stay within. */
+} Convolution;
+
+/* Sets the last two fields, by the shapes alone. `dtype` is the one that it is summed in. */
+void convolution_choose_method(Convolution *c, StepKind kind, DType dtype, double proportion);
+
+/* The blocks, and the weights as they are packed for the kernels. */
+int64_t convolution_workspace(const Convolution *c, StepKind kind, DType dtype);
+
+void step_set_convolution(Arena *arena, Step *step, const Convolution *c);
+Convolution step_convolution(const Step *step);
+
+static inline int64_t convolution_taps(const Convolution *c)
+{
+    return c->axes[0].size * c->axes[1].size * c->axes[2].size;
+}
+
+/* How many products are summed into one output: the length of a patch. */
+static inline int64_t convolution_depth(const Convolution *c)
+{
+    return convolution_taps(c) * (c->channels / c->groups);
+}
+
+/* Of y, over the whole batch. */
+static inline int64_t convolution_pixels(const Convolution *c)
+{
+    return c->batch * c->out[0] * c->out[1] * c->out[2];
+}
+
+static inline int64_t winograd_tiles_along(const Convolution *c, int axis)
+{
+    return (c->out[axis] + WINOGRAD_OUTPUTS - 1) / WINOGRAD_OUTPUTS;
+}
+
+static inline int64_t winograd_tiles(const Convolution *c)
+{
+    return c->batch * winograd_tiles_along(c, 1) * winograd_tiles_along(c, 2);
+}
+
+#endif

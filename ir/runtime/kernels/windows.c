@@ -1,0 +1,179 @@
+/* Windows over channels that stay apart: depthwise convolution, max pooling, and their gradients.
+ * A vector holds neighbouring channels of one pixel. */
+#include <math.h>
+
+#include "ir/runtime/kernels/map.h"
+
+/* Enough pixels at once to hide the latency of each one's chain of sums. */
+enum {
+    PIXELS = 4
+};
+
+/* sum + x * w, or the greater of sum and x. */
+typedef Bits (*Fold)(Bits sum, Bits x, Bits w);
+
+/* What a kernel does for `pixels` windows and one vector of channels. */
+typedef struct Strip {
+    char *image;
+    char *outputs;
+    char *other;
+    int pixels;
+    int64_t bytes;
+} Strip;
+
+typedef void (*StripKernel)(const WindowRun *run, Strip strip);
+
+INLINE Bits load_strip(Strip strip, const char *source)
+{
+    return strip.bytes == VECTOR_BYTES ? load(source) : load_first(source, strip.bytes);
+}
+
+INLINE void store_strip(Strip strip, char *target, Bits vector)
+{
+    if (strip.bytes == VECTOR_BYTES)
+        store(target, vector);
+    else
+        store_first(target, vector, strip.bytes);
+}
+
+INLINE void across_channels(const WindowRun *run, int64_t pixel, int pixels, StripKernel kernel)
+{
+    char *image = run->image + pixel * run->image_step;
+    char *outputs = run->outputs + pixel * run->output_step;
+    char *other = run->other + pixel * run->other_step;
+    int64_t at = 0;
+    for (; at + VECTOR_BYTES <= run->bytes; at += VECTOR_BYTES)
+        kernel(run, (Strip){image + at, outputs + at, other + at, pixels, VECTOR_BYTES});
+    if (at < run->bytes)
+        kernel(run, (Strip){image + at, outputs + at, other + at, pixels, run->bytes - at});
+}
+
+/* The copy tells the compiler that no store changes the run. */
+INLINE void across_run(const WindowRun *given, int pixels, StripKernel kernel)
+{
+    const WindowRun run = *given;
+    int64_t pixel = 0;
+    for (; pixels > 1 && pixel + pixels <= run.pixels; pixel += pixels)
+        across_channels(&run, pixel, pixels, kernel);
+    for (; pixel < run.pixels; pixel++)
+        across_channels(&run, pixel, 1, kernel);
+}
+
+INLINE void fold_taps(const WindowRun *run, Strip strip, Bits start, bool has_weights, Fold fold)
+{
+    Bits sums[PIXELS];
+    UNROLLED
+    for (int p = 0; p < strip.pixels; p++)
+        sums[p] = start;
+    for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
+        Bits w = has_weights ? load_strip(strip, strip.other + tap->weight) : start;
+        const char *x = strip.image + tap->image;
+        UNROLLED
+        for (int p = 0; p < strip.pixels; p++)
+            sums[p] = fold(sums[p], load_strip(strip, x + p * run->image_step), w);
+    }
+    UNROLLED
+    for (int p = 0; p < strip.pixels; p++)
+        store_strip(strip, strip.outputs + p * run->output_step, sums[p]);
+}
+
+INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
+{
+    Bits dy = load_strip(strip, strip.outputs);
+    for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
+        char *dx = strip.image + tap->image;
+        Bits w = load_strip(strip, strip.other + tap->weight);
+        store_strip(strip, dx, multiply_add(load_strip(strip, dx), dy, w));
+    }
+}
+
+INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_add)
+{
+    Bits dy[PIXELS];
+    UNROLLED
+    for (int p = 0; p < strip.pixels; p++)
+        dy[p] = load_strip(strip, strip.outputs + p * run->output_step);
+    for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
+        const char *x = strip.image + tap->image;
+        Bits sum = load_strip(strip, strip.other + tap->weight);
+        UNROLLED
+        for (int p = 0; p < strip.pixels; p++)
+            sum = multiply_add(sum, load_strip(strip, x + p * run->image_step), dy[p]);
+        store_strip(strip, strip.other + tap->weight, sum);
+    }
+}
+
+#define WINDOW_KERNEL(name, pixels, ...)                        \
+    INLINE void name##_strip(const WindowRun *run, Strip strip) \
+    {                                                           \
+        __VA_ARGS__;                                            \
+    }                                                           \
+    static void name(const WindowRun *run)                      \
+    {                                                           \
+        across_run(run, pixels, name##_strip);                  \
+    }
+
+#define DEFINE_DEPTHWISE(V)                                                                        \
+    INLINE Bits multiply_add_##V(Bits sum, Bits x, Bits w)                                         \
+    {                                                                                              \
+        return (Bits)((V)x * (V)w + (V)sum);                                                       \
+    }                                                                                              \
+    WINDOW_KERNEL(depthwise_##V, PIXELS, fold_taps(run, strip, (Bits){0}, true, multiply_add_##V)) \
+    WINDOW_KERNEL(input_gradient_##V, 1, spread_to_taps(run, strip, multiply_add_##V))
+
+#define DEFINE_MAX_POOL(V, lowest)                     \
+    INLINE Bits greater_##V(Bits peak, Bits x, Bits w) \
+    {                                                  \
+        (void)w;                                       \
+        return (Bits)maximum_##V((V)peak, (V)x);       \
+    }                                                  \
+    WINDOW_KERNEL(max_pool_##V, PIXELS,                \
+                  fold_taps(run, strip, (Bits)SPLAT(V, lowest), false, greater_##V))
+
+/* Three sweeps over a window: for its maximum, to count the winners, and to pay them. */
+#define DEFINE_GRADIENTS(V)                                                                       \
+    INLINE void share_among_winners_##V(const WindowRun *run, Strip strip)                        \
+    {                                                                                             \
+        const Tap *end = run->taps + run->tap_count;                                              \
+        V peak = SPLAT(V, -INFINITY);                                                             \
+        V winners = {0};                                                                          \
+        for (const Tap *tap = run->taps; tap < end; tap++)                                        \
+            peak = maximum_##V(peak, (V)load_strip(strip, strip.image + tap->image));             \
+        for (const Tap *tap = run->taps; tap < end; tap++) {                                      \
+            V x = (V)load_strip(strip, strip.image + tap->image);                                 \
+            winners = SELECT(x < peak, winners, winners + 1);                                     \
+        }                                                                                         \
+        V share = (V)load_strip(strip, strip.outputs) / winners;                                  \
+        for (const Tap *tap = run->taps; tap < end; tap++) {                                      \
+            V x = (V)load_strip(strip, strip.image + tap->image);                                 \
+            V dx = (V)load_strip(strip, strip.other + tap->image);                                \
+            store_strip(strip, strip.other + tap->image, (Bits)SELECT(x < peak, dx, dx + share)); \
+        }                                                                                         \
+    }                                                                                             \
+    WINDOW_KERNEL(max_pool_gradient_##V, 1, share_among_winners_##V(run, strip))                  \
+    WINDOW_KERNEL(weight_gradient_##V, PIXELS, sum_into_weights(run, strip, multiply_add_##V))
+
+DEFINE_DEPTHWISE(F32)
+DEFINE_DEPTHWISE(F64)
+DEFINE_DEPTHWISE(U32)
+DEFINE_DEPTHWISE(U64)
+DEFINE_MAX_POOL(F32, -INFINITY)
+DEFINE_MAX_POOL(F64, -INFINITY)
+DEFINE_MAX_POOL(I32, INT32_MIN)
+DEFINE_MAX_POOL(I64, INT64_MIN)
+DEFINE_MAX_POOL(U32, 0)
+DEFINE_MAX_POOL(U64, 0)
+DEFINE_GRADIENTS(F32)
+DEFINE_GRADIENTS(F64)
+
+void FOR_THIS_ISA(fill_windows)(Kernels *table)
+{
+    table->windows[DTYPE_FLOAT32] = (WindowKernels){depthwise_F32, input_gradient_F32, max_pool_F32,
+                                                    weight_gradient_F32, max_pool_gradient_F32};
+    table->windows[DTYPE_FLOAT64] = (WindowKernels){depthwise_F64, input_gradient_F64, max_pool_F64,
+                                                    weight_gradient_F64, max_pool_gradient_F64};
+    table->windows[DTYPE_INT32] = (WindowKernels){depthwise_U32, input_gradient_U32, max_pool_I32};
+    table->windows[DTYPE_INT64] = (WindowKernels){depthwise_U64, input_gradient_U64, max_pool_I64};
+    table->windows[DTYPE_UINT32] = (WindowKernels){depthwise_U32, input_gradient_U32, max_pool_U32};
+    table->windows[DTYPE_UINT64] = (WindowKernels){depthwise_U64, input_gradient_U64, max_pool_U64};
+}

@@ -1,0 +1,156 @@
+/* STEP_CONV and STEP_MAX_POOL: blocks of y go to the step's tile program while they are in cache.
+ */
+#include "ir/runtime/window/winograd.h"
+
+enum {
+    WIDEST_CHANNEL_BLOCK = 256,
+    CHANNEL_BLOCK_ELEMENTS = 4096,
+};
+
+typedef struct ConvStep {
+    Conv conv;
+    TileCode *code;
+    const Operand *x;
+    Weights *weights;    /* NULL for a pool. */
+    WindowKernel kernel; /* If the channels stay apart. */
+} ConvStep;
+
+/* A run of the step. The tile job comes first, since it is what the workers are handed. */
+typedef struct ConvJob {
+    TileJob tiles;
+    char *packed;
+} ConvJob;
+
+static int64_t panel_count(const Conv *conv)
+{
+    return conv->shape.groups * panels_per_group(conv);
+}
+
+static void pack_panels(const Sweep *sweep, const Operand *from, const Frame *frame)
+{
+    const Conv *conv = sweep->conv;
+    Range share = worker_share(sweep->worker, panel_count(conv) * conv->channels, 1);
+    while (share.start < share.end) {
+        int64_t panel = share.start / conv->channels;
+        Range channels =
+            next_part(share.start % conv->channels, range_length(share), conv->channels);
+        direct_pack(sweep, from, frame, panel, channels);
+        if (conv->shape.method == CONV_WINOGRAD)
+            winograd_pack(sweep, panel, channels);
+        share.start += range_length(channels);
+    }
+}
+
+static void slide_channelwise(const Sweep *sweep, WindowKernel kernel, Range pixels)
+{
+    const Conv *conv = sweep->conv;
+    int64_t width = conv->block_columns;
+    Matrix block = {sweep->worker.scratch + conv->sums, width * conv->size, conv->size};
+    for (int64_t first = 0; first < conv->shape.channels; first += width) {
+        Range channels = next_part(first, width, conv->shape.channels);
+        for (int64_t pixel = pixels.start; pixel < pixels.end; pixel += conv->block_pixels) {
+            Range part = next_part(pixel, conv->block_pixels, pixels.end);
+            windows_visit(sweep, kernel, part, channels, block, false);
+            conv_finish(sweep, part, channels, block.data);
+        }
+    }
+}
+
+static void work(void *context, Worker worker)
+{
+    ConvJob *job = context;
+    const ConvStep *step = job->tiles.prepared;
+    const Conv *conv = &step->conv;
+    Sweep sweep = {conv, worker, operand_data(job->tiles.frame, step->x), job->packed};
+    sweep.job = &job->tiles;
+    Range pixels = worker_share(conv_pixel_part(&sweep), conv->pixels, 1);
+    Range panels = conv_unit_share(&sweep, panel_count(conv));
+    tile_begin(sweep.job, worker);
+    if (conv->shape.method == CONV_CHANNELWISE)
+        slide_channelwise(&sweep, step->kernel, pixels);
+    else if (conv->shape.method == CONV_WINOGRAD)
+        winograd_convolve(&sweep, conv_pixel_part(&sweep), panels);
+    else
+        direct_convolve(&sweep, pixels, panels);
+}
+
+static Status run(const Step *step, const void *context, const Frame *frame)
+{
+    (void)step;
+    const ConvStep *prepared = context;
+    ConvJob job = {{prepared->code, frame, prepared}, frame->shared};
+    if (prepared->weights)
+        job.packed = weights_packed(prepared->weights, &prepared->conv, frame);
+    return tile_run_job(&job.tiles, prepared->conv.workers, work);
+}
+
+static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *x)
+{
+    ConvStep *prepared = NEW(loader->arena, ConvStep);
+    Conv *conv = &prepared->conv;
+    *conv = conv_describe(loader, step, x->dtype);
+    conv->block_columns = min_int(conv->features, conv->panel_columns);
+    if (conv->shape.method == CONV_CHANNELWISE) {
+        int64_t width = even_parts(conv->shape.channels, WIDEST_CHANNEL_BLOCK);
+        conv->block_columns = min_int(conv->shape.channels, round_up(width, 16));
+    }
+    prepared->x = x;
+    prepared->code = tile_assemble(loader, step);
+    tile_lay_out(loader, prepared->code, conv->block_columns);
+    tile_keep_totals_private(prepared->code);
+    conv->scratch_bytes = prepared->code->scratch_bytes;
+    return prepared;
+}
+
+static void prepare_channelwise(Conv *conv)
+{
+    conv->block_pixels = CHANNEL_BLOCK_ELEMENTS / conv->block_columns;
+    conv->sums = scratch_claim(&conv->scratch_bytes, (int64_t)CHANNEL_BLOCK_ELEMENTS * conv->size);
+    conv_claim_taps(conv);
+}
+
+/* Dividing the pixels makes each worker read all of the weights, and dividing the panels makes
+ * each read all of x. The smaller is the better one to repeat. */
+static Weights *prepare_products(Loader *loader, Conv *conv, const Operand *w)
+{
+    bool is_winograd = conv->shape.method == CONV_WINOGRAD;
+    if ((is_winograd ? winograd_tiles(&conv->shape) : conv->pixels) < conv->shape.features)
+        conv_divide_units(conv, panel_count(conv));
+    int64_t bytes = packing_bytes(conv, direct_packing(conv));
+    if (is_winograd) {
+        winograd_prepare(conv);
+        bytes += winograd_packed_bytes(conv);
+    } else {
+        direct_prepare(conv, conv->shape.block_bytes);
+    }
+    return weights_new(loader, w, pack_panels, bytes);
+}
+
+static const void *prepare_conv(Loader *loader, const Step *step)
+{
+    const Operand *w = &step->reads.items[step->reads.count - 1];
+    ConvStep *prepared = prepare_tiles(loader, step, w - 1);
+    Conv *conv = &prepared->conv;
+    if (conv->shape.method == CONV_CHANNELWISE) {
+        prepare_channelwise(conv);
+        prepared->kernel = loader->kernels->windows[conv->lane].depthwise;
+        prepared->weights =
+            weights_new(loader, w, weights_pack_depthwise, operand_count(w) * conv->size);
+    } else {
+        prepared->weights = prepare_products(loader, conv, w);
+    }
+    loader_reserve_scratch(loader, conv->scratch_bytes);
+    return prepared;
+}
+
+static const void *prepare_max_pool(Loader *loader, const Step *step)
+{
+    ConvStep *prepared = prepare_tiles(loader, step, &step->reads.items[step->reads.count - 1]);
+    prepare_channelwise(&prepared->conv);
+    prepared->kernel = loader->kernels->windows[prepared->conv.lane].max_pool;
+    loader_reserve_scratch(loader, prepared->conv.scratch_bytes);
+    return prepared;
+}
+
+const Runner conv_runner = {prepare_conv, run};
+const Runner max_pool_runner = {prepare_max_pool, run};

@@ -1,0 +1,122 @@
+/* STEP_CONV_WEIGHT_GRADIENT: the workers divide dw among them as far as it goes. Beyond that they
+ * divide the pixels, each part sums into a dw of its own, and those are added up in order. */
+#include "ir/runtime/window/winograd.h"
+
+enum {
+    DEEPEST_UNIT = 256,
+    SUMS_BYTES = 192 << 10, /* Of a unit: they are updated for every block of pixels. */
+    SHALLOWEST_UNIT = 48,
+    CHANNELS_A_UNIT = 64,
+};
+
+typedef struct WeightGradient {
+    Conv conv;
+    int64_t units;
+    int64_t count; /* Of dw. */
+} WeightGradient;
+
+typedef struct Job {
+    const WeightGradient *step;
+    Sweep sweep;
+    char *other_parts;
+} Job;
+
+static void sum_channelwise(const Sweep *sweep, Range pixels, int64_t unit)
+{
+    const Conv *conv = sweep->conv;
+    Range channels = next_part(unit * CHANNELS_A_UNIT, CHANNELS_A_UNIT, conv->shape.channels);
+    Matrix dw = {sweep->w, conv->shape.channels * conv->size, conv->size};
+    conv_clear(conv, matrix_at(dw, 0, channels.start), conv->depth, range_length(channels));
+    windows_visit(sweep, conv->kernels->windows[conv->lane].depthwise_weight_gradient, pixels,
+                  channels, conv_output_rows(sweep, pixels.start, channels.start), false);
+}
+
+static void sum_patches(const Sweep *sweep, Range pixels, int64_t unit)
+{
+    const Conv *conv = sweep->conv;
+    int64_t per_group = divide_up(conv->depth, conv->block_depth);
+    Range depth = next_part(unit % per_group * conv->block_depth, conv->block_depth, conv->depth);
+    direct_weight_gradient(sweep, unit / per_group, pixels, depth, (Range){0, conv->features});
+}
+
+static void work(void *context, Worker worker)
+{
+    const Job *job = context;
+    const Conv *conv = job->sweep.conv;
+    Sweep sweep = job->sweep;
+    sweep.worker = worker;
+    Worker part = conv_pixel_part(&sweep);
+    if (part.index > 0)
+        sweep.w = job->other_parts + (part.index - 1) * job->step->count * conv->size;
+    Range pixels = worker_share(part, conv->pixels, 1);
+    Range units = conv_unit_share(&sweep, job->step->units);
+    for (int64_t unit = units.start; unit < units.end; unit++) {
+        if (conv->shape.method == CONV_CHANNELWISE)
+            sum_channelwise(&sweep, pixels, unit);
+        else if (conv->shape.method == CONV_WINOGRAD)
+            winograd_weight_gradient(&sweep, part, unit);
+        else
+            sum_patches(&sweep, pixels, unit);
+    }
+}
+
+static int other_part_count(const Conv *conv)
+{
+    return conv->workers / conv->unit_parts - 1;
+}
+
+static void add_up_parts(void *context, Worker worker)
+{
+    const Job *job = context;
+    const Conv *conv = job->sweep.conv;
+    Range share = worker_share(worker, job->step->count, CACHE_LINE_BYTES);
+    Matrix dw = {job->sweep.w, 0, conv->size};
+    Matrix parts = {job->other_parts, job->step->count * conv->size, conv->size};
+    Kernel sum = conv->kernels->lanes[conv->lane].reduce_rows[0];
+    if (share.start < share.end)
+        call_unary(sum, matrix_at(dw, 0, share.start), matrix_at(parts, 0, share.start),
+                   other_part_count(conv), range_length(share));
+}
+
+static Status run(const Step *step, const void *context, const Frame *frame)
+{
+    const WeightGradient *prepared = context;
+    const Conv *conv = &prepared->conv;
+    Job job = {prepared, {conv}, frame->shared};
+    job.sweep.x = operand_data(frame, &step->reads.items[0]);
+    job.sweep.y = operand_data(frame, &step->reads.items[1]);
+    job.sweep.w = operand_data(frame, &step->writes.items[0]);
+    run_workers(frame, conv->workers, work, &job);
+    double additions = (double)prepared->count * other_part_count(conv);
+    if (additions > 0)
+        run_workers(frame, workers_for(conv->workers, additions / 2), add_up_parts, &job);
+    return STATUS_OK;
+}
+
+static int64_t prepare_units(Conv *conv)
+{
+    if (conv->shape.method == CONV_WINOGRAD)
+        return winograd_prepare_weight_gradient(conv);
+    if (conv->shape.method == CONV_CHANNELWISE) {
+        conv_claim_taps(conv);
+        return divide_up(conv->shape.channels, CHANNELS_A_UNIT);
+    }
+    int64_t fitting = max_int(SHALLOWEST_UNIT, SUMS_BYTES / (conv->features * conv->size));
+    direct_prepare_weight_gradient(conv, conv->shape.block_bytes, min_int(fitting, DEEPEST_UNIT));
+    return conv->shape.groups * divide_up(conv->depth, conv->block_depth);
+}
+
+static const void *prepare(Loader *loader, const Step *step)
+{
+    WeightGradient *prepared = NEW(loader->arena, WeightGradient);
+    Conv *conv = &prepared->conv;
+    *conv = conv_describe(loader, step, step->writes.items[0].dtype);
+    prepared->count = operand_count(&step->writes.items[0]);
+    prepared->units = prepare_units(conv);
+    conv_divide_units(conv, prepared->units);
+    loader_reserve_scratch(loader, conv->scratch_bytes);
+    loader_reserve_shared(loader, (size_t)(other_part_count(conv) * prepared->count * conv->size));
+    return prepared;
+}
+
+const Runner conv_weight_gradient_runner = {prepare, run};

@@ -1,0 +1,92 @@
+#include "ir/runtime/window/conv.h"
+
+Conv conv_describe(const Loader *loader, const Step *step, DType lane)
+{
+    Conv conv = {step_convolution(step), loader->kernels, lane, dtype_size(lane), .unit_parts = 1};
+    conv.channels = conv.shape.channels / conv.shape.groups;
+    conv.features = conv.shape.features / conv.shape.groups;
+    conv.depth = convolution_depth(&conv.shape);
+    conv.pixels = convolution_pixels(&conv.shape);
+    conv.panel_columns = loader->kernels->gemm_panel_bytes / conv.size;
+
+    double vectors = (double)conv.pixels * (double)conv.shape.features * conv.size /
+                     loader->kernels->vector_bytes;
+    conv.workers = workers_for(loader->threads, vectors * (double)(conv.depth + 2));
+    return conv;
+}
+
+void conv_divide_units(Conv *conv, int64_t units)
+{
+    int parts = conv->workers;
+    while (conv->workers % parts != 0 || (units % parts != 0 && units < 4 * (int64_t)parts))
+        parts--;
+    conv->unit_parts = parts;
+}
+
+Range conv_unit_share(const Sweep *sweep, int64_t units)
+{
+    int parts = sweep->conv->unit_parts;
+    return worker_share((Worker){sweep->worker.index % parts, parts}, units, 1);
+}
+
+Worker conv_pixel_part(const Sweep *sweep)
+{
+    int parts = sweep->conv->unit_parts;
+    return (Worker){sweep->worker.index / parts, sweep->worker.count / parts};
+}
+
+void conv_multiply(const Conv *conv, const Product *product)
+{
+    void (*gemm)(const GemmBlock *) = conv->kernels->lanes[conv->lane].gemm;
+    GemmBlock block = {
+        .a_row_stride = product->a.row_stride,
+        .a_depth_stride = product->a.column_stride,
+        .b = product->b.data,
+        .b_stride = product->b.row_stride,
+        .c_stride = product->c.row_stride,
+        .columns = (int)product->columns,
+        .depth = product->depth,
+        .accumulates = product->accumulates,
+    };
+    int64_t to_fetch = product->next_b ? product->depth * product->b.row_stride : 0;
+    int64_t fetched = 0;
+    for (int64_t row = 0; row < product->rows; row += GEMM_ROWS) {
+        block.a = matrix_at(product->a, row, 0).data;
+        block.c = matrix_at(product->c, row, 0).data;
+        block.rows = (int)min_int(GEMM_ROWS, product->rows - row);
+        block.prefetch = fetched < to_fetch ? product->next_b + fetched : block.b;
+        block.prefetch_stride = fetched < to_fetch ? CACHE_LINE_BYTES : 0;
+        fetched += product->depth / GEMM_PREFETCH_DEPTH * CACHE_LINE_BYTES;
+        gemm(&block);
+    }
+}
+
+Matrix conv_padded_rows(const Conv *conv, char *data, int64_t columns)
+{
+    return (Matrix){data, round_up(columns * conv->size, conv->kernels->vector_bytes), conv->size};
+}
+
+void conv_clear(const Conv *conv, Matrix matrix, int64_t rows, int64_t columns)
+{
+    static char zero[sizeof(int64_t)];
+    call_unary(conv->kernels->copy[conv->size], matrix, (Matrix){zero}, rows, columns);
+}
+
+Matrix conv_output_rows(const Sweep *sweep, int64_t pixel, int64_t column)
+{
+    const Conv *conv = sweep->conv;
+    Matrix y = {sweep->y, conv->shape.features * conv->size, conv->size};
+    return matrix_at(y, pixel, column);
+}
+
+void conv_finish(const Sweep *sweep, Range pixels, Range columns, char *block)
+{
+    int64_t height = sweep->job->code->rows;
+    while (pixels.start < pixels.end) {
+        int64_t row = pixels.start % height;
+        Range rows = next_part(row, range_length(pixels), height);
+        tile_run_block(sweep->job, sweep->worker, pixels.start / height, rows, columns, block);
+        pixels.start += range_length(rows);
+        block += range_length(rows) * sweep->conv->block_columns * sweep->conv->size;
+    }
+}

@@ -1,0 +1,101 @@
+/* What the steps that slide a window share: their sizes, their division among threads, and the
+ * two ways to walk over an image.
+ *
+ * A pixel is an output position, numbered through the whole batch. Its patch is what its window
+ * covers of one group's channels, tap by tap, and a depth is a range of places within patches. */
+#ifndef GRAPHKILN_IR_RUNTIME_WINDOW_CONV_H
+#define GRAPHKILN_IR_RUNTIME_WINDOW_CONV_H
+
+#include "ir/plan/convolution.h"
+#include "ir/runtime/tile/run.h"
+
+typedef struct Conv {
+    Convolution shape;
+    const Kernels *kernels;
+    DType lane;
+    int size;         /* Of an element, in bytes. */
+    int64_t channels; /* Of one group, as are the features. */
+    int64_t features;
+    int64_t depth;
+    int64_t pixels;
+    int64_t panel_columns;
+
+    /* The workers form a grid, which divides a step's own units one way and pixels the other. */
+    int workers;
+    int unit_parts;
+
+    int64_t block_pixels;
+    int64_t block_depth;
+    int64_t block_columns;
+    int64_t block_panels;
+    int64_t block_tiles;
+    int64_t block_channels;
+
+    /* Offsets into a worker's scratch, and how much of it is taken. */
+    size_t taps;
+    size_t patches;
+    size_t sums;
+    size_t input_points;
+    size_t output_points;
+    size_t point_sums;
+    size_t scratch_bytes;
+} Conv;
+
+/* One worker's turn at a step. The tensors may be gradients. */
+typedef struct Sweep {
+    const Conv *conv;
+    Worker worker;
+    char *x;
+    char *w; /* As it is packed. */
+    char *y;
+    TileJob *job; /* Takes y, in a step that has a tile program. */
+} Sweep;
+
+Conv conv_describe(const Loader *loader, const Step *step, DType lane);
+
+/* Gives the units as many parts as divide both them and the workers about evenly. */
+void conv_divide_units(Conv *conv, int64_t units);
+Range conv_unit_share(const Sweep *sweep, int64_t units);
+Worker conv_pixel_part(const Sweep *sweep);
+
+/* Given `block_depth`, sets `block_pixels` and claims the scratch for a block of patches. */
+void conv_claim_patches(Conv *conv, int64_t budget_bytes, int64_t most_pixels);
+void conv_claim_taps(Conv *conv);
+
+/* C = A B or C += A B, for one panel of columns. */
+typedef struct Product {
+    Matrix a;
+    Matrix b;
+    Matrix c;
+    int64_t rows;
+    int64_t columns;
+    int64_t depth;
+    bool accumulates;
+    const char *next_b; /* To fetch meanwhile, or NULL. */
+} Product;
+
+void conv_multiply(const Conv *conv, const Product *product);
+
+/* Rows of whole vectors, at `data`. */
+Matrix conv_padded_rows(const Conv *conv, char *data, int64_t columns);
+void conv_clear(const Conv *conv, Matrix matrix, int64_t rows, int64_t columns);
+
+/* Of y: a row for each pixel. */
+Matrix conv_output_rows(const Sweep *sweep, int64_t pixel, int64_t column);
+
+/* Hands a block of y, in rows of `block_columns`, to the tile program. */
+void conv_finish(const Sweep *sweep, Range pixels, Range columns, char *block);
+
+/* A row for each pixel. It is x itself where each patch is one pixel, and otherwise a copy. */
+Matrix patches_gather(const Sweep *sweep, int64_t group, Range pixels, Range depth);
+
+/* The adjoint: adds the rows of patches_block() into x. */
+Matrix patches_block(const Sweep *sweep);
+void patches_scatter(const Sweep *sweep, int64_t group, Range pixels, Range depth);
+
+/* Calls a kernel on runs of windows. `outputs` begins at the first of the pixels and channels.
+ * The kernel's other tensor is `sweep->w`, which is either [taps, C] or shaped like x. */
+void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range channels,
+                   Matrix outputs, bool other_is_image);
+
+#endif

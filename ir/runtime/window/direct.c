@@ -1,0 +1,183 @@
+#include "ir/runtime/window/direct.h"
+
+#include <stdlib.h>
+
+enum {
+    DEEPEST_BLOCK = 512,
+    MOST_BLOCK_PIXELS = 16 * GEMM_ROWS,
+    MOST_SUMMED_PIXELS = 21 * GEMM_ROWS, /* So that a panel of dy stays in the L1 cache. */
+};
+
+static Matrix upside_down(Matrix matrix, int64_t rows)
+{
+    matrix = matrix_at(matrix, rows - 1, 0);
+    matrix.row_stride = -matrix.row_stride;
+    return matrix;
+}
+
+/* A kernel as users store it has its taps adjacent, so each channel's are a transposition. */
+void direct_pack(const Sweep *sweep, const Operand *from, const Frame *frame, int64_t panel,
+                 Range channels)
+{
+    const Conv *conv = sweep->conv;
+    int64_t group = panel / panels_per_group(conv);
+    Range features = panel_features(conv, panel % panels_per_group(conv));
+    int64_t width = range_length(features);
+    int64_t taps = from->dims[0];
+    Matrix packed = packed_panel(conv, direct_packing(conv), sweep->w, group, features.start);
+    Matrix in = weights_of_tap(frame, from, 0);
+    in = matrix_at(in, channels.start, group * conv->features + features.start);
+
+    bool has_adjacent_taps = taps > 1 && labs(from->strides[0]) == 1;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        Matrix out = matrix_at(packed, tap * conv->channels + channels.start, 0);
+        /* Stale bits past the last column might be subnormal, and slow to multiply. */
+        if (packed.row_stride > width * conv->size)
+            conv_clear(conv, out, range_length(channels), packed.row_stride / conv->size);
+        Matrix of_tap = {in.data + tap * operand_stride(from, 0), in.row_stride, in.column_stride};
+        if (!has_adjacent_taps)
+            weights_load(conv, from->dtype, out, of_tap, range_length(channels), width);
+    }
+    for (int64_t i = 0; has_adjacent_taps && i < range_length(channels); i++) {
+        Matrix source = {matrix_at(in, i, 0).data, operand_stride(from, 0), in.column_stride};
+        Matrix target = matrix_at(packed, channels.start + i, 0);
+        target.row_stride *= conv->channels;
+        bool is_reversed = source.row_stride < 0;
+        weights_load(conv, from->dtype, is_reversed ? upside_down(target, taps) : target,
+                     is_reversed ? upside_down(source, taps) : source, taps, width);
+    }
+}
+
+static int64_t even_depth(const Conv *conv, int64_t deepest)
+{
+    int64_t vector = conv->kernels->vector_bytes / conv->size;
+    return min_int(conv->depth, round_up(even_parts(conv->depth, deepest), vector));
+}
+
+static int64_t panel_sums_bytes(const Conv *conv)
+{
+    return conv->block_pixels * conv->block_columns * conv->size;
+}
+
+/* The sums of several panels wait in scratch only if the depth takes more than one block. */
+void direct_prepare(Conv *conv, int64_t budget_bytes)
+{
+    conv->block_depth = even_depth(conv, DEEPEST_BLOCK);
+    conv_claim_patches(conv, budget_bytes / 2, MOST_BLOCK_PIXELS);
+    bool keeps_sums = conv->block_depth < conv->depth;
+    int64_t fitting = max_int(1, budget_bytes / 2 / panel_sums_bytes(conv));
+    conv->block_panels = min_int(panels_per_group(conv), keeps_sums ? fitting : INT64_MAX);
+    conv->sums = scratch_claim(&conv->scratch_bytes,
+                               (keeps_sums ? conv->block_panels : 1) * panel_sums_bytes(conv));
+}
+
+static char *weights_at(const Sweep *sweep, int64_t group, int64_t panel, int64_t depth)
+{
+    const Conv *conv = sweep->conv;
+    int64_t column = panel * conv->panel_columns;
+    Matrix weights = packed_panel(conv, direct_packing(conv), sweep->w, group, column);
+    return matrix_at(weights, depth, 0).data;
+}
+
+static void convolve_block(const Sweep *sweep, Range pixels, int64_t group, Range panels)
+{
+    const Conv *conv = sweep->conv;
+    int64_t sums_step = conv->block_depth < conv->depth ? panel_sums_bytes(conv) : 0;
+    for (int64_t start = 0; start < conv->depth; start += conv->block_depth) {
+        Range depth = next_part(start, conv->block_depth, conv->depth);
+        Product product = {
+            .a = patches_gather(sweep, group, pixels, depth),
+            .c = {sweep->worker.scratch + conv->sums, conv->block_columns * conv->size, conv->size},
+            .rows = range_length(pixels),
+            .depth = range_length(depth),
+            .accumulates = start > 0,
+        };
+        for (int64_t panel = panels.start; panel < panels.end; panel++) {
+            Range features = panel_features(conv, panel);
+            product.columns = range_length(features);
+            product.b =
+                conv_padded_rows(conv, weights_at(sweep, group, panel, start), product.columns);
+            product.next_b = panel + 1 < panels.end
+                                 ? weights_at(sweep, group, panel + 1, start)
+                                 : weights_at(sweep, group, panels.start, depth.end % conv->depth);
+            conv_multiply(conv, &product);
+            int64_t first = group * conv->features + features.start;
+            if (depth.end == conv->depth)
+                conv_finish(sweep, pixels, (Range){first, first + product.columns}, product.c.data);
+            product.c.data += sums_step;
+        }
+    }
+}
+
+void direct_convolve(const Sweep *sweep, Range pixels, Range panels)
+{
+    const Conv *conv = sweep->conv;
+    int64_t per_group = panels_per_group(conv);
+    for (int64_t pixel = pixels.start; pixel < pixels.end; pixel += conv->block_pixels) {
+        for (int64_t panel = panels.start; panel < panels.end;) {
+            int64_t count = min_int(conv->block_panels, panels.end - panel);
+            Range within = next_part(panel % per_group, count, per_group);
+            convolve_block(sweep, next_part(pixel, conv->block_pixels, pixels.end),
+                           panel / per_group, within);
+            panel += range_length(within);
+        }
+    }
+}
+
+void direct_prepare_weight_gradient(Conv *conv, int64_t budget_bytes, int64_t deepest)
+{
+    conv->block_depth = even_depth(conv, deepest);
+    conv_claim_patches(conv, budget_bytes / 2, MOST_SUMMED_PIXELS);
+    conv->sums =
+        scratch_claim(&conv->scratch_bytes, conv->block_pixels * conv->kernels->gemm_panel_bytes);
+}
+
+/* dy is read where it lies if its rows are one panel of whole vectors. */
+static Matrix output_gradient_panel(const Sweep *sweep, Range pixels, int64_t column, int64_t width)
+{
+    const Conv *conv = sweep->conv;
+    Matrix dy = conv_output_rows(sweep, pixels.start, column);
+    Matrix panel = conv_padded_rows(conv, sweep->worker.scratch + conv->sums, width);
+    if (width == conv->shape.features && panel.row_stride == dy.row_stride)
+        return dy;
+    if (panel.row_stride > width * conv->size)
+        conv_clear(conv, panel, range_length(pixels), panel.row_stride / conv->size);
+    call_unary(conv->kernels->copy[conv->size], panel, dy, range_length(pixels), width);
+    return panel;
+}
+
+static void sum_over_pixels(const Sweep *sweep, int64_t group, Range pixels, Range depth,
+                            Range features)
+{
+    const Conv *conv = sweep->conv;
+    int64_t first = group * conv->features;
+    Matrix dw = {sweep->w, conv->shape.features * conv->size, conv->size};
+    dw = matrix_at(dw, depth.start, first);
+    if (pixels.start == pixels.end)
+        conv_clear(conv, matrix_at(dw, 0, features.start), range_length(depth),
+                   range_length(features));
+    for (int64_t pixel = pixels.start; pixel < pixels.end; pixel += conv->block_pixels) {
+        Range block = next_part(pixel, conv->block_pixels, pixels.end);
+        Matrix patches = patches_gather(sweep, group, block, depth);
+        Product product = {
+            .a = {patches.data, patches.column_stride, patches.row_stride},
+            .rows = range_length(depth),
+            .depth = range_length(block),
+            .accumulates = pixel > pixels.start,
+        };
+        for (int64_t at = features.start; at < features.end; at += conv->panel_columns) {
+            product.columns = min_int(conv->panel_columns, features.end - at);
+            product.b = output_gradient_panel(sweep, block, first + at, product.columns);
+            product.c = matrix_at(dw, 0, at);
+            conv_multiply(conv, &product);
+        }
+    }
+}
+
+void direct_weight_gradient(const Sweep *sweep, int64_t group, Range pixels, Range depth,
+                            Range features)
+{
+    int64_t step = sweep->conv->block_depth;
+    for (int64_t start = depth.start; start < depth.end; start += step)
+        sum_over_pixels(sweep, group, pixels, next_part(start, step, depth.end), features);
+}

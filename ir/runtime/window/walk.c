@@ -1,0 +1,252 @@
+/* The two ways to walk over an image: patch by patch, and in runs of like windows. */
+#include "ir/runtime/window/conv.h"
+
+/* Pixels that are neighbours along the last spatial axis. */
+typedef struct PixelRow {
+    int64_t image;
+    int64_t start[MAX_WINDOW_RANK]; /* The input position of the first window's first tap. */
+    int64_t count;
+} PixelRow;
+
+static PixelRow first_row(const Convolution *c, Range pixels)
+{
+    PixelRow row = {.image = pixels.start};
+    row.count = min_int(range_length(pixels), c->out[2] - pixels.start % c->out[2]);
+    for (int axis = MAX_WINDOW_RANK - 1; axis >= 0; axis--) {
+        row.start[axis] = row.image % c->out[axis] * c->axes[axis].stride - c->axes[axis].before;
+        row.image /= c->out[axis];
+    }
+    return row;
+}
+
+/* In bytes. */
+static ptrdiff_t input_offset(const Conv *conv, int64_t image, int64_t z, int64_t y, int64_t x)
+{
+    const Convolution *c = &conv->shape;
+    return (((image * c->in[0] + z) * c->in[1] + y) * c->in[2] + x) * c->channels * conv->size;
+}
+
+/* Rows are an odd number of cache lines, so that a column of them is spread over the cache. */
+static ptrdiff_t patch_bytes(const Conv *conv)
+{
+    return (divide_up(conv->block_depth * conv->size, CACHE_LINE_BYTES) | 1) * CACHE_LINE_BYTES;
+}
+
+void conv_claim_patches(Conv *conv, int64_t budget_bytes, int64_t most_pixels)
+{
+    int64_t fitting = max_int(GEMM_ROWS, min_int(most_pixels, budget_bytes / patch_bytes(conv)));
+    int64_t share = divide_up(conv->pixels, conv->workers / conv->unit_parts);
+    conv->block_pixels = round_up(even_parts(share, fitting), GEMM_ROWS);
+    conv->patches = scratch_claim(&conv->scratch_bytes, conv->block_pixels * patch_bytes(conv));
+}
+
+Matrix patches_block(const Sweep *sweep)
+{
+    const Conv *conv = sweep->conv;
+    return (Matrix){sweep->worker.scratch + conv->patches, patch_bytes(conv), conv->size};
+}
+
+static void move(const Conv *conv, Matrix patches, Matrix x, int64_t rows, int64_t columns,
+                 bool adds)
+{
+    if (adds)
+        call_binary(combining_kernel(conv->kernels, conv->lane, SCATTER_SUM), x, x, patches, rows,
+                    columns);
+    else
+        call_unary(conv->kernels->copy[conv->size], patches, x, rows, columns);
+}
+
+/* A stretch of each patch of a row of pixels, which is also contiguous in a line of the input. */
+typedef struct Stretch {
+    Matrix patches;
+    int64_t pixels;
+    int64_t length;
+    char *line;
+    int64_t line_length; /* 0 if the line is padding. */
+    int64_t start;       /* Of the first pixel's stretch, within the line. */
+} Stretch;
+
+static void move_clipped(const Conv *conv, const Stretch *stretch, int64_t pixel, int64_t start,
+                         bool adds)
+{
+    Matrix patch = matrix_at(stretch->patches, pixel, 0);
+    Range inside = {max_int(start, 0), min_int(start + stretch->length, stretch->line_length)};
+    if (!adds)
+        conv_clear(conv, patch, 1, stretch->length);
+    if (inside.start < inside.end)
+        move(conv, matrix_at(patch, 0, inside.start - start),
+             (Matrix){stretch->line + inside.start * conv->size, 0, conv->size}, 1,
+             range_length(inside), adds);
+}
+
+static void move_stretch(const Conv *conv, const Stretch *stretch, bool adds)
+{
+    if (stretch->line_length == 0) {
+        if (!adds)
+            conv_clear(conv, stretch->patches, stretch->pixels, stretch->length);
+        return;
+    }
+    int64_t step = conv->shape.axes[2].stride * conv->shape.channels;
+    int64_t last_start = stretch->line_length - stretch->length;
+    Range whole = {0, stretch->pixels};
+    for (; whole.start < whole.end && stretch->start + whole.start * step < 0; whole.start++)
+        move_clipped(conv, stretch, whole.start, stretch->start + whole.start * step, adds);
+    while (whole.start < whole.end && stretch->start + (whole.end - 1) * step > last_start) {
+        whole.end--;
+        move_clipped(conv, stretch, whole.end, stretch->start + whole.end * step, adds);
+    }
+    if (whole.start == whole.end)
+        return;
+    char *first = stretch->line + (stretch->start + whole.start * step) * conv->size;
+    move(conv, matrix_at(stretch->patches, whole.start, 0),
+         (Matrix){first, step * conv->size, conv->size}, range_length(whole), stretch->length,
+         adds);
+}
+
+static void move_row(const Conv *conv, char *x, const PixelRow *row, Range depth, Matrix patches,
+                     bool adds)
+{
+    const Convolution *c = &conv->shape;
+    const WindowAxis *axes = c->axes;
+    /* Without groups or dilation, the taps along a line adjoin each other. */
+    int64_t joined_taps = c->groups == 1 && axes[2].dilation == 1 ? axes[2].size : 1;
+    int64_t unit = joined_taps * conv->channels;
+    for (int64_t at = depth.start; at < depth.end;) {
+        int64_t tap = at / unit * joined_taps;
+        int64_t line = tap / axes[2].size;
+        int64_t z = row->start[0] + line / axes[1].size * axes[0].dilation;
+        int64_t y = row->start[1] + line % axes[1].size * axes[1].dilation;
+        int64_t first = row->start[2] + tap % axes[2].size * axes[2].dilation;
+        Stretch stretch = {matrix_at(patches, 0, at - depth.start), row->count};
+        stretch.length = min_int(unit - at % unit, depth.end - at);
+        if (z >= 0 && z < c->in[0] && y >= 0 && y < c->in[1]) {
+            stretch.line = x + input_offset(conv, row->image, z, y, 0);
+            stretch.line_length = c->in[2] * c->channels;
+            stretch.start = first * c->channels + at % unit;
+        }
+        move_stretch(conv, &stretch, adds);
+        at += stretch.length;
+    }
+}
+
+static void move_patches(const Sweep *sweep, int64_t group, Range pixels, Range depth, bool adds)
+{
+    const Conv *conv = sweep->conv;
+    char *x = sweep->x + group * conv->channels * conv->size;
+    Matrix patches = patches_block(sweep);
+    while (pixels.start < pixels.end) {
+        PixelRow row = first_row(&conv->shape, pixels);
+        move_row(conv, x, &row, depth, patches, adds);
+        patches = matrix_at(patches, row.count, 0);
+        pixels.start += row.count;
+    }
+}
+
+static bool is_pointwise(const Convolution *c)
+{
+    for (int i = 0; i < MAX_WINDOW_RANK; i++) {
+        WindowAxis axis = c->axes[i];
+        if (axis.size > 1 || axis.stride > 1 || axis.before > 0 || axis.after > 0)
+            return false;
+    }
+    return true;
+}
+
+Matrix patches_gather(const Sweep *sweep, int64_t group, Range pixels, Range depth)
+{
+    const Conv *conv = sweep->conv;
+    if (is_pointwise(&conv->shape)) {
+        Matrix x = {sweep->x, conv->shape.channels * conv->size, conv->size};
+        return matrix_at(x, pixels.start, group * conv->channels + depth.start);
+    }
+    move_patches(sweep, group, pixels, depth, false);
+    return patches_block(sweep);
+}
+
+void patches_scatter(const Sweep *sweep, int64_t group, Range pixels, Range depth)
+{
+    move_patches(sweep, group, pixels, depth, true);
+}
+
+void conv_claim_taps(Conv *conv)
+{
+    int64_t most = 1;
+    for (int axis = 0; axis < MAX_WINDOW_RANK; axis++)
+        most *= min_int(conv->shape.axes[axis].size, conv->shape.in[axis]);
+    conv->taps = scratch_claim(&conv->scratch_bytes, most * (int64_t)sizeof(Tap));
+}
+
+/* Of a window whose first tap is at `start`. */
+static Range taps_inside(WindowAxis axis, int64_t start, int64_t length)
+{
+    Range taps = {0, axis.size};
+    if (start < 0)
+        taps.start = divide_up(-start, axis.dilation);
+    if (start + window_span(axis) > length)
+        taps.end = start < length ? divide_up(length - start, axis.dilation) : 0;
+    return taps;
+}
+
+/* Lists the taps of the row's first window, and returns how many there are. */
+static int64_t list_taps(const Conv *conv, const PixelRow *row, Tap *taps)
+{
+    const Convolution *c = &conv->shape;
+    Range inside[MAX_WINDOW_RANK];
+    for (int axis = 0; axis < MAX_WINDOW_RANK; axis++)
+        inside[axis] = taps_inside(c->axes[axis], row->start[axis], c->in[axis]);
+    ptrdiff_t pixel_bytes = c->channels * conv->size;
+    int64_t count = 0;
+    for (int64_t i = inside[0].start; i < inside[0].end; i++) {
+        for (int64_t j = inside[1].start; j < inside[1].end; j++) {
+            ptrdiff_t line = input_offset(conv, row->image, row->start[0] + i * c->axes[0].dilation,
+                                          row->start[1] + j * c->axes[1].dilation, 0);
+            int64_t first_tap = (i * c->axes[1].size + j) * c->axes[2].size;
+            for (int64_t k = inside[2].start; k < inside[2].end; k++) {
+                int64_t x = row->start[2] + k * c->axes[2].dilation;
+                /* A max pool has no weights, and may have more taps than any tensor could. */
+                uint64_t weight = (uint64_t)(first_tap + k) * (uint64_t)pixel_bytes;
+                taps[count++] = (Tap){line + x * pixel_bytes, (ptrdiff_t)weight};
+            }
+        }
+    }
+    return count;
+}
+
+/* A window that overlaps the padding at either end of its line is a run of its own. */
+static int64_t run_length(const Convolution *c, const PixelRow *row)
+{
+    int64_t slack = c->in[2] - window_span(c->axes[2]) - row->start[2];
+    if (row->start[2] < 0 || slack < 0)
+        return 1;
+    return min_int(row->count, slack / c->axes[2].stride + 1);
+}
+
+void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range channels,
+                   Matrix outputs, bool other_is_image)
+{
+    const Conv *conv = sweep->conv;
+    const Convolution *c = &conv->shape;
+    Tap *taps = (Tap *)(void *)(sweep->worker.scratch + conv->taps);
+    WindowRun run = {
+        .image = sweep->x + channels.start * conv->size,
+        .outputs = outputs.data,
+        .other = sweep->w + channels.start * conv->size,
+        .image_step = c->axes[2].stride * c->channels * conv->size,
+        .output_step = outputs.row_stride,
+        .taps = taps,
+        .bytes = range_length(channels) * conv->size,
+    };
+    run.other_step = other_is_image ? run.image_step : 0;
+    while (pixels.start < pixels.end) {
+        PixelRow row = first_row(c, pixels);
+        pixels.start += row.count;
+        while (row.count > 0) {
+            run.tap_count = list_taps(conv, &row, taps);
+            run.pixels = run_length(c, &row);
+            kernel(&run);
+            run.outputs += run.pixels * run.output_step;
+            row.start[2] += run.pixels * c->axes[2].stride;
+            row.count -= run.pixels;
+        }
+    }
+}

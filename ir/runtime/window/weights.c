@@ -1,0 +1,125 @@
+#include "ir/runtime/window/weights.h"
+
+#include <stdlib.h>
+
+#include "ir/core/memory.h"
+
+struct Weights {
+    const Operand *operand;
+    Packer pack;
+    char *kept; /* NULL if they go to the shared scratch. */
+    bool is_constant;
+    uint64_t version; /* Of the variables that `kept` was packed from, or 0. */
+};
+
+static int compare_ints(const void *first, const void *second)
+{
+    return *(const int *)first - *(const int *)second;
+}
+
+static bool never_changes(const Plan *plan, const Buffer *buffer)
+{
+    if (buffer->space != SPACE_VARIABLE || plan->replicas > 1)
+        return buffer->space == SPACE_CONSTANT;
+    return plan->assigned.count == 0 ||
+           !bsearch(&buffer->slot, plan->assigned.items, (size_t)plan->assigned.count, sizeof(int),
+                    compare_ints);
+}
+
+Weights *weights_new(Loader *loader, const Operand *operand, Packer pack, int64_t packed_bytes)
+{
+    const Buffer *buffer = &loader->plan->buffers.items[operand->buffer];
+    Weights *weights = NEW(loader->arena, Weights);
+    *weights = (Weights){operand, pack, .is_constant = buffer->space == SPACE_CONSTANT};
+    /* Keeping them only saves time, so it must not take memory that something else needs. */
+    bool has_room = memory_in_use() + (size_t)packed_bytes <= memory_limit() / 2;
+    if (has_room && never_changes(loader->plan, buffer)) {
+        void **block = loader_add_cleanup(loader, memory_free);
+        weights->kept = *block = memory_alloc((size_t)packed_bytes);
+    }
+    if (!weights->kept)
+        loader_reserve_shared(loader, (size_t)packed_bytes);
+    return weights;
+}
+
+typedef struct PackingJob {
+    const Weights *weights;
+    const Frame *frame;
+    Sweep sweep;
+} PackingJob;
+
+static void pack_share(void *context, Worker worker)
+{
+    const PackingJob *job = context;
+    Sweep sweep = job->sweep;
+    sweep.worker = worker;
+    job->weights->pack(&sweep, job->weights->operand, job->frame);
+}
+
+char *weights_packed(Weights *weights, const Conv *conv, const Frame *frame)
+{
+    uint64_t version = weights->is_constant ? 1 : frame->bindings->variables_version;
+    if (weights->kept && version != 0 && version == weights->version)
+        return weights->kept;
+    PackingJob job = {weights, frame, {conv, .w = weights->kept ? weights->kept : frame->shared}};
+    double cycles = 4.0 * (double)operand_count(weights->operand);
+    run_workers(frame, workers_for(conv->workers, cycles), pack_share, &job);
+    weights->version = version;
+    return job.sweep.w;
+}
+
+void weights_load(const Conv *conv, DType dtype, Matrix out, Matrix in, int64_t rows,
+                  int64_t columns)
+{
+    enum {
+        STAGED_ELEMENTS = 256
+    };
+    const Kernels *kernels = conv->kernels;
+    int size = dtype_size(dtype);
+    if (!kernels->decode[dtype]) {
+        call_unary(kernels->copy[size], out, in, rows, columns);
+        return;
+    }
+    uint16_t elements[STAGED_ELEMENTS];
+    Matrix staged = {(char *)elements, 0, size};
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += STAGED_ELEMENTS) {
+            int64_t count = min_int(STAGED_ELEMENTS, columns - column);
+            call_unary(kernels->copy[size], staged, matrix_at(in, row, column), 1, count);
+            call_unary(kernels->decode[dtype], matrix_at(out, row, column), staged, 1, count);
+        }
+    }
+}
+
+Matrix weights_of_tap(const Frame *frame, const Operand *operand, int64_t tap)
+{
+    return (Matrix){operand_data(frame, operand) + tap * operand_stride(operand, 0),
+                    operand_stride(operand, 1), operand_stride(operand, 2)};
+}
+
+void weights_pack_depthwise(const Sweep *sweep, const Operand *from, const Frame *frame)
+{
+    const Conv *conv = sweep->conv;
+    Range channels = worker_share(sweep->worker, conv->shape.channels, CACHE_LINE_BYTES);
+    Matrix in = {operand_data(frame, from), operand_stride(from, 0), operand_stride(from, 2)};
+    Matrix out = {sweep->w, conv->shape.channels * conv->size, conv->size};
+    if (channels.start < channels.end)
+        weights_load(conv, from->dtype, matrix_at(out, 0, channels.start),
+                     matrix_at(in, 0, channels.start), conv->depth, range_length(channels));
+}
+
+static int64_t group_bytes(const Conv *conv, Packing packing)
+{
+    return packing.depth * conv_padded_rows(conv, NULL, packing.columns).row_stride;
+}
+
+int64_t packing_bytes(const Conv *conv, Packing packing)
+{
+    return conv->shape.groups * group_bytes(conv, packing);
+}
+
+Matrix packed_panel(const Conv *conv, Packing packing, char *packed, int64_t group, int64_t column)
+{
+    packed += group * group_bytes(conv, packing) + column * packing.depth * conv->size;
+    return conv_padded_rows(conv, packed, min_int(conv->panel_columns, packing.columns - column));
+}
