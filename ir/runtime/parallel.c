@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include "ir/runtime/team.h"
+
 /* Starting the team, and moving data between its caches, costs a thread about this much. */
 static const double CYCLES_WORTH_A_THREAD = 15000;
 
@@ -17,6 +19,7 @@ void run_workers(const Frame *frame, int count, void (*work)(void *job, Worker w
         work(job, (Worker){0, 1, frame->scratch});
         return;
     }
+    team_spread(frame->threads);
     /* Always the whole team: OpenMP ends the threads that a smaller one leaves out. */
 #pragma omp parallel num_threads(frame->threads)
     for (int index = omp_get_thread_num(); index < count; index += omp_get_num_threads())
