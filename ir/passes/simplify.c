@@ -42,6 +42,18 @@ static Value *simplify_division(Builder *b, Value *x, const Value *divisor)
     return reciprocal ? ir_mul(b, x, reciprocal) : NULL;
 }
 
+/* Two products are as close to a cube as pow is: within one unit in the last place. */
+static Value *simplify_power(Builder *b, Value *x, double exponent)
+{
+    if (exponent == 3) {
+        Value *wide = ir_widen(b, x);
+        return ir_convert(b, ir_mul(b, ir_square(b, wide), wide), dtype_of(x));
+    }
+    if (exponent == 2)
+        return ir_square(b, x);
+    return exponent == 1 ? x : NULL;
+}
+
 /* The result may still need broadcasting to the node's shape. */
 static Value *simplify_arithmetic(Builder *b, const Node *node)
 {
@@ -61,9 +73,7 @@ static Value *simplify_arithmetic(Builder *b, const Node *node)
     case PRIM_DIV:
         return simplify_division(b, x, y);
     case PRIM_POW:
-        if (uniform_number(y) == 2)
-            return ir_square(b, x);
-        return uniform_number(y) == 1 ? x : NULL;
+        return simplify_power(b, x, uniform_number(y));
     case PRIM_NEGATE:
         return undone(x, PRIM_NEGATE);
     case PRIM_SELECT:

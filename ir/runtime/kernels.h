@@ -75,7 +75,8 @@ enum {
 };
 
 typedef struct LaneKernels {
-    /* Comparisons give, and PRIM_SELECT takes, 0 or 1 in the lane's mask_dtype(). */
+    /* Comparisons give, and PRIM_SELECT takes, 0 or 1 in the lane's mask_dtype(). The narrow
+     * integers have some of these too, and no other kernel here. */
     Kernel apply[PRIM_IOTA];
     Kernel compound[COMPOUND_COUNT];
     /* The first folds each row into one element. The second folds every row into the output row. */
@@ -162,7 +163,9 @@ const Kernels *kernels_for(Isa isa);
 
 static inline DType mask_dtype(DType lane)
 {
-    return dtype_size(lane) == 8 && lane != DTYPE_COMPLEX64 ? DTYPE_INT64 : DTYPE_INT32;
+    static const DType by_size[] = {
+        [1] = DTYPE_BOOL, [2] = DTYPE_INT16, [4] = DTYPE_INT32, [8] = DTYPE_INT64};
+    return dtype_in(lane, DTYPES_COMPLEX) ? DTYPE_INT32 : by_size[dtype_size(lane)];
 }
 
 static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column)

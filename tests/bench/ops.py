@@ -4,6 +4,7 @@ A ratio below 0.5 is a cliff, and makes the exit status 1.
 """
 
 import argparse
+import json
 import math
 import sys
 import time
@@ -42,24 +43,24 @@ def fill_variables(client, instance, tensors):
 
 def best_seconds(run_steps):
     """run_steps(n) returns the seconds that n steps took."""
-    steps = min(50, math.ceil(0.005 / run_steps(1)))
-    return min(run_steps(steps) / steps for _ in range(5))
+    time.sleep(0.02)  # For the other system's threads to stop spinning.
+    steps = math.ceil(0.004 / min(run_steps(1), run_steps(1)))
+    return min(run_steps(steps) / steps for _ in range(3))
 
 
 def our_seconds(client, case, dtype, tensors):
+    """By the daemon's profile, since sending the result would take longer than making it."""
     artifact = client.json("POST", "/v1/compile", document(case, dtype))["id"]
     instance = "/v1/instances/" + client.json("POST", "/v1/instances", {"artifact": artifact})["id"]
     fill_variables(client, instance, tensors)
 
-    def request(steps):
-        start = time.perf_counter()
-        client.bytes("POST", f"{instance}/run?steps={steps}&keep=last", {}, {"Accept": SAFETENSORS})
-        return time.perf_counter() - start
+    def run_steps(steps):
+        path = f"{instance}/run?steps={steps}&keep=last&profile=true"
+        reply = client.bytes("POST", path, {}, {"Accept": SAFETENSORS})
+        header = json.loads(reply[8 : 8 + int.from_bytes(reply[:8], "little")])
+        return sum(step["seconds"] for step in json.loads(header["__metadata__"]["profile"]))
 
-    # The difference between two requests leaves out the time that the reply takes to send.
-    single = min(request(1) for _ in range(3))
-    steps = math.ceil(20 * max(0.02, 3 * single) / request(20))
-    seconds = (min(request(steps + 1) for _ in range(3)) - single) / steps
+    seconds = best_seconds(run_steps)
     client.bytes("DELETE", instance)
     return seconds
 

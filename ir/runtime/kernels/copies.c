@@ -8,7 +8,7 @@ enum {
 
 INLINE void copy_row(char *target, const char *source, int64_t bytes, int size)
 {
-    if (size < 4 || bytes > LONG_ROW_BYTES) {
+    if (bytes > LONG_ROW_BYTES) {
         memmove(target, source, (size_t)bytes);
         return;
     }
@@ -16,7 +16,7 @@ INLINE void copy_row(char *target, const char *source, int64_t bytes, int size)
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
         store(target + at, load(source + at));
     if (at < bytes)
-        store_first(target + at, load_first(source + at, bytes - at), bytes - at);
+        store_lanes(target + at, load_lanes(source + at, bytes - at, size), bytes - at, size);
 }
 
 INLINE void fill_row(char *target, const char *element, int64_t bytes, int size)
@@ -26,7 +26,15 @@ INLINE void fill_row(char *target, const char *element, int64_t bytes, int size)
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
         store(target + at, repeated);
     if (at < bytes)
-        store_first(target + at, repeated, bytes - at);
+        store_lanes(target + at, repeated, bytes - at, size);
+}
+
+/* The compiler turns a constant step into vector shuffles. */
+INLINE void copy_stepping(char *restrict target, const char *restrict source, int64_t count,
+                          int size, int step)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(target + i * size, source + i * size * step, (size_t)size);
 }
 
 /* Interleaving the two halves of a square, once for each bit of its side, transposes it. */
@@ -86,20 +94,28 @@ INLINE Matrix flipped(Matrix matrix)
     return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
+INLINE void copy_scattered(Matrix out, Matrix in, int64_t count, int size)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        memcpy(matrix_at(out, 0, i).data, matrix_at(in, 0, i).data, (size_t)size);
+}
+
 INLINE void copy_rows(Matrix out, Matrix in, int64_t rows, int64_t columns, int size)
 {
-    bool is_lane = size == 4 || size == 8;
-    for (int64_t row = 0; row < rows; row++) {
-        char *target = matrix_at(out, row, 0).data;
-        const char *source = matrix_at(in, row, 0).data;
-        if (out.column_stride == size && in.column_stride == size) {
-            copy_row(target, source, columns * size, size);
-        } else if (out.column_stride == size && in.column_stride == 0 && is_lane) {
-            fill_row(target, source, columns * size, size);
-        } else {
-            _Pragma("GCC unroll 4") for (int64_t i = 0; i < columns; i++)
-                memcpy(target + i * out.column_stride, source + i * in.column_stride, (size_t)size);
-        }
+    /* Any step that has no loop of its own will do for a target with gaps. */
+    ptrdiff_t step = out.column_stride == size ? in.column_stride / size : -2;
+    for (; rows > 0; rows--, out.data += out.row_stride, in.data += in.row_stride) {
+        if (step == 1)
+            copy_row(out.data, in.data, columns * size, size);
+        else if (step == 0 && size <= 8)
+            fill_row(out.data, in.data, columns * size, size);
+        else if (step == -1)
+            copy_stepping(out.data, in.data, columns, size, -1);
+        else if (step == 2)
+            copy_stepping(out.data, in.data, columns, size, 2);
+        else
+            copy_scattered(out, in, columns, size);
     }
 }
 

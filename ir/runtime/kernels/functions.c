@@ -72,11 +72,26 @@ FROM_LIBM(floor)
 FROM_LIBM(ceil)
 FROM_LIBM(nearbyint)
 
-/* SLEEF's are wrong for very large arguments or quotients. */
+/* SLEEF's overflow on very large arguments. */
 FROM_LIBM(asinh)
 FROM_LIBM(acosh)
-SCALAR_KERNEL(fmod_F32, float, fmodf(ARG(float, 0), ARG(float, 1)))
-SCALAR_KERNEL(fmod_F64, double, fmod(ARG(double, 0), ARG(double, 1)))
+
+/* SLEEF's is undefined once the quotient nears the top of the dtype's range. */
+#define DEFINE_REMAINDER(V, exact)                                               \
+    INLINE V remainder_of_##V(V x, V y)                                          \
+    {                                                                            \
+        V remainder = SLEEF_##V(fmod, )(x, y);                                   \
+        Bits is_extreme = (Bits)(absolute_##V(x) * 0x1p-100F > absolute_##V(y)); \
+        if (memcmp(&is_extreme, &(Bits){0}, sizeof is_extreme) == 0)             \
+            return remainder;                                                    \
+        for (int i = 0; i < LANE_COUNT(V); i++)                                  \
+            remainder[i] = exact(x[i], y[i]);                                    \
+        return remainder;                                                        \
+    }                                                                            \
+    VECTOR_KERNEL(fmod, V, 2, remainder_of_##V(a, b))
+
+DEFINE_REMAINDER(F32, fmodf)
+DEFINE_REMAINDER(F64, fmod)
 
 #define BOTH(name)             \
     {                          \

@@ -38,32 +38,65 @@ INLINE uint64_t unsigned_remainder(uint64_t x, uint64_t y)
     return y ? x % y : 0;
 }
 
-#define DEFINE_ORDERED(V, T, signedness)                                     \
-    VECTOR_KERNEL(max, V, 2, maximum_##V(a, b))                              \
-    VECTOR_KERNEL(min, V, 2, minimum_##V(a, b))                              \
-    VECTOR_KERNEL(less, V, 2, (a < b) & 1)                                   \
-    VECTOR_KERNEL(less_equal, V, 2, (a <= b) & 1)                            \
-    SCALAR_KERNEL(div_##V, T, signedness##_quotient(ARG(T, 0), ARG(T, 1)))   \
-    SCALAR_KERNEL(fmod_##V, T, signedness##_remainder(ARG(T, 0), ARG(T, 1))) \
-    SCALAR_KERNEL(pow_##V, T, signedness##_power(ARG(T, 0), ARG(T, 1)))      \
-                                                                             \
-    static void fill_ordered_##V(Kernel *apply)                              \
-    {                                                                        \
-        apply[PRIM_MAXIMUM] = max_##V;                                       \
-        apply[PRIM_MINIMUM] = min_##V;                                       \
-        apply[PRIM_LESS] = less_##V;                                         \
-        apply[PRIM_LESS_EQUAL] = less_equal_##V;                             \
-        apply[PRIM_DIV] = div_##V;                                           \
-        apply[PRIM_FMOD] = fmod_##V;                                         \
-        apply[PRIM_POW] = pow_##V;                                           \
+/* A float64 holds the quotient of 32-bit integers well enough to truncate, and has vector
+ * division. A zero divisor stands in as 1, and the one overflow wraps by way of 64 bits. */
+INLINE int64_t short_quotient(double x, double y)
+{
+    return (int64_t)(x / (y == 0 ? 1 : y));
+}
+
+#define DEFINE_SHORT_DIVISION(V, T)                      \
+    INLINE V quotient_##V(V x, V y)                      \
+    {                                                    \
+        V quotient;                                      \
+        for (int i = 0; i < LANE_COUNT(V); i++)          \
+            quotient[i] = (T)short_quotient(x[i], y[i]); \
+        return quotient;                                 \
+    }                                                    \
+    VECTOR_KERNEL(div, V, 2, quotient_##V(a, b))         \
+    VECTOR_KERNEL(fmod, V, 2, (Bits)a - (Bits)quotient_##V(a, b) * (Bits)b)
+
+#define DEFINE_LONG_DIVISION(V, T, signedness)                             \
+    SCALAR_KERNEL(div_##V, T, signedness##_quotient(ARG(T, 0), ARG(T, 1))) \
+    SCALAR_KERNEL(fmod_##V, T, signedness##_remainder(ARG(T, 0), ARG(T, 1)))
+
+DEFINE_SHORT_DIVISION(I32, int32_t)
+DEFINE_SHORT_DIVISION(U32, uint32_t)
+DEFINE_LONG_DIVISION(I64, int64_t, signed)
+DEFINE_LONG_DIVISION(U64, uint64_t, unsigned)
+
+#define DEFINE_QUOTIENTS_AND_POWERS(V, T, signedness)                   \
+    SCALAR_KERNEL(pow_##V, T, signedness##_power(ARG(T, 0), ARG(T, 1))) \
+                                                                        \
+    static void fill_quotients_and_powers_##V(Kernel *apply)            \
+    {                                                                   \
+        apply[PRIM_DIV] = div_##V;                                      \
+        apply[PRIM_FMOD] = fmod_##V;                                    \
+        apply[PRIM_POW] = pow_##V;                                      \
     }
 
-DEFINE_ORDERED(I32, int32_t, signed)
-DEFINE_ORDERED(I64, int64_t, signed)
-DEFINE_ORDERED(U32, uint32_t, unsigned)
-DEFINE_ORDERED(U64, uint64_t, unsigned)
+DEFINE_QUOTIENTS_AND_POWERS(I32, int32_t, signed)
+DEFINE_QUOTIENTS_AND_POWERS(I64, int64_t, signed)
+DEFINE_QUOTIENTS_AND_POWERS(U32, uint32_t, unsigned)
+DEFINE_QUOTIENTS_AND_POWERS(U64, uint64_t, unsigned)
+
+#define DEFINE_ORDER(V)                           \
+    VECTOR_KERNEL(max, V, 2, maximum_##V(a, b))   \
+    VECTOR_KERNEL(min, V, 2, minimum_##V(a, b))   \
+    VECTOR_KERNEL(less, V, 2, (a < b) & 1)        \
+    VECTOR_KERNEL(less_equal, V, 2, (a <= b) & 1) \
+                                                  \
+    static void fill_ordered_##V(Kernel *apply)   \
+    {                                             \
+        apply[PRIM_MAXIMUM] = max_##V;            \
+        apply[PRIM_MINIMUM] = min_##V;            \
+        apply[PRIM_LESS] = less_##V;              \
+        apply[PRIM_LESS_EQUAL] = less_equal_##V;  \
+    }
 
 #define DEFINE_WIDTH(S, U, BITS)                                                    \
+    DEFINE_ORDER(S)                                                                 \
+    DEFINE_ORDER(U)                                                                 \
     VECTOR_KERNEL(same, U, 1, a)                                                    \
     VECTOR_KERNEL(negate, U, 1, -a)                                                 \
     VECTOR_KERNEL(add, U, 2, a + b)                                                 \
@@ -109,6 +142,8 @@ DEFINE_ORDERED(U64, uint64_t, unsigned)
         without[PRIM_SHIFT_RIGHT] = shift_right_##U;                                \
     }
 
+DEFINE_WIDTH(I8, U8, 8)
+DEFINE_WIDTH(I16, U16, 16)
 DEFINE_WIDTH(I32, U32, 32)
 DEFINE_WIDTH(I64, U64, 64)
 
@@ -137,7 +172,16 @@ DEEP_VECTOR_KERNEL(threefry, U32, 4, threefry_bits(a, b, c, d))
 
 void FOR_THIS_ISA(fill_integers)(Kernels *table)
 {
-    fill_width_32(table->lanes[DTYPE_INT32].apply, table->lanes[DTYPE_UINT32].apply);
-    fill_width_64(table->lanes[DTYPE_INT64].apply, table->lanes[DTYPE_UINT64].apply);
-    table->lanes[DTYPE_UINT32].apply[PRIM_THREEFRY] = threefry_U32;
+    LaneKernels *lanes = table->lanes;
+    fill_width_8(lanes[DTYPE_INT8].apply, lanes[DTYPE_UINT8].apply);
+    fill_width_16(lanes[DTYPE_INT16].apply, lanes[DTYPE_UINT16].apply);
+    fill_width_32(lanes[DTYPE_INT32].apply, lanes[DTYPE_UINT32].apply);
+    fill_width_64(lanes[DTYPE_INT64].apply, lanes[DTYPE_UINT64].apply);
+    lanes[DTYPE_BOOL] = lanes[DTYPE_UINT8];
+
+    fill_quotients_and_powers_I32(lanes[DTYPE_INT32].apply);
+    fill_quotients_and_powers_I64(lanes[DTYPE_INT64].apply);
+    fill_quotients_and_powers_U32(lanes[DTYPE_UINT32].apply);
+    fill_quotients_and_powers_U64(lanes[DTYPE_UINT64].apply);
+    lanes[DTYPE_UINT32].apply[PRIM_THREEFRY] = threefry_U32;
 }

@@ -34,8 +34,8 @@ INLINE Bits evaluate(Loop loop, const Matrix *in, Bits *x, int64_t at, int64_t b
     UNROLLED
     for (int i = 0; i < loop.arity; i++) {
         if (!(loop.repeated >> i & 1))
-            x[i] =
-                bytes == VECTOR_BYTES ? load(in[i].data + at) : load_first(in[i].data + at, bytes);
+            x[i] = bytes == VECTOR_BYTES ? load(in[i].data + at)
+                                         : load_lanes(in[i].data + at, bytes, loop.lane_bytes);
     }
     return loop.formula(x[0], x[1], x[2], x[3]);
 }
@@ -62,7 +62,7 @@ INLINE void map_row(Loop loop, char *out, const Matrix *in, int64_t bytes)
         store(out + at, evaluate(loop, in, x, at, VECTOR_BYTES));
     int64_t left = bytes % VECTOR_BYTES;
     if (left > 0)
-        store_first(out + at, evaluate(loop, in, x, at, left), left);
+        store_lanes(out + at, evaluate(loop, in, x, at, left), left, loop.lane_bytes);
 }
 
 INLINE void map_rows(Loop loop, const Panels *panels, char *const *slots, int64_t rows,
@@ -143,12 +143,14 @@ INLINE void map_vectors(Loop loop, const Panels *panels, char *const *slots, int
     KERNEL(name)                                                             \
     {                                                                        \
         Matrix out = panel_matrix(&panels->out, slots);                      \
+        Matrix in[] = {panel_matrix(&panels->args[0], slots),                \
+                       panel_matrix(&panels->args[1], slots),                \
+                       panel_matrix(&panels->args[2], slots)};               \
         for (int64_t row = 0; row < rows; row++) {                           \
             for (int64_t column = 0; column < columns; column++)             \
                 *(To *)matrix_at(out, row, column).data = (To)(__VA_ARGS__); \
         }                                                                    \
     }
-#define ARG(T, index) \
-    (*(const T *)matrix_at(panel_matrix(&panels->args[index], slots), row, column).data)
+#define ARG(T, index) (*(const T *)matrix_at(in[index], row, column).data)
 
 #endif

@@ -25,8 +25,12 @@
 
 typedef float F32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double F64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int8_t I8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t I16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t I32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t I64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t U8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t U16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t U32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t U64 __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -55,14 +59,11 @@ INLINE void store(char *target, Bits vector)
 
 INLINE Bits load_repeated(const char *element, int lane_bytes)
 {
-    uint32_t narrow;
-    uint64_t wide;
-    if (lane_bytes == sizeof narrow) {
-        memcpy(&narrow, element, sizeof narrow);
-        return SPLAT(U32, narrow);
-    }
-    memcpy(&wide, element, sizeof wide);
-    return (Bits)SPLAT(U64, wide);
+    uint64_t bits = 0;
+    memcpy(&bits, element, (size_t)lane_bytes);
+    if (lane_bytes <= 2)
+        return lane_bytes == 1 ? (Bits)SPLAT(U8, bits) : (Bits)SPLAT(U16, bits);
+    return lane_bytes == 4 ? SPLAT(U32, bits) : (Bits)SPLAT(U64, bits);
 }
 
 /* All ones in the first `bytes`, which here and below is a multiple of four. */
@@ -95,6 +96,33 @@ INLINE void store_first(char *target, Bits vector, int64_t bytes)
     _mm512_mask_storeu_epi32(target, (__mmask16)((1U << (bytes >> 2)) - 1), (__m512i)vector);
 #elif VECTOR_BYTES == 32
     _mm256_maskstore_epi32((int *)target, (__m256i)first_bytes(bytes), (__m256i)vector);
+#else
+    memcpy(target, &vector, (size_t)bytes);
+#endif
+}
+
+/* The same for lanes of any size, and less than a whole vector. */
+INLINE Bits load_lanes(const char *source, int64_t bytes, int lane_bytes)
+{
+    if (lane_bytes >= 4)
+        return load_first(source, bytes);
+#if VECTOR_BYTES == 64
+    return (Bits)_mm512_maskz_loadu_epi8((1ULL << bytes) - 1, source);
+#else
+    Bits vector = {0};
+    memcpy(&vector, source, (size_t)bytes);
+    return vector;
+#endif
+}
+
+INLINE void store_lanes(char *target, Bits vector, int64_t bytes, int lane_bytes)
+{
+    if (lane_bytes >= 4) {
+        store_first(target, vector, bytes);
+        return;
+    }
+#if VECTOR_BYTES == 64
+    _mm512_mask_storeu_epi8(target, (1ULL << bytes) - 1, (__m512i)vector);
 #else
     memcpy(target, &vector, (size_t)bytes);
 #endif
@@ -146,8 +174,12 @@ DEFINE_FLOAT_ORDER(F64, pd)
         return SELECT(x > y, x, y); \
     }
 
+DEFINE_INTEGER_ORDER(I8)
+DEFINE_INTEGER_ORDER(I16)
 DEFINE_INTEGER_ORDER(I32)
 DEFINE_INTEGER_ORDER(I64)
+DEFINE_INTEGER_ORDER(U8)
+DEFINE_INTEGER_ORDER(U16)
 DEFINE_INTEGER_ORDER(U32)
 DEFINE_INTEGER_ORDER(U64)
 

@@ -1,13 +1,10 @@
 /* STEP_ARGSORT, on a dense [O,N] operand of a lane dtype. Elements become integer keys in the
  * wanted order, so that one stable sort serves every dtype. */
-#include <math.h>
-#include <string.h>
-
 #include "ir/runtime/parallel.h"
 
 enum {
-    INSERTION_RUN = 8,
-    SPARE_CANDIDATES = 32
+    MOST_FOR_INSERTION = 48,
+    SPARE_CANDIDATES = 8
 };
 
 typedef struct Entry {
@@ -27,25 +24,25 @@ typedef struct Job {
 
 static const uint64_t SIGN = (uint64_t)1 << 63;
 
-static inline uint64_t float_key(double number)
+/* Negative floats are ordered against their bits. Negating, and not inverting, makes -0 tie with 0.
+ */
+static inline uint64_t float_key(uint64_t bits, uint64_t sign, uint64_t infinity)
 {
-    uint64_t bits;
-    number += 0.0; /* -0 ties with 0. */
-    memcpy(&bits, &number, sizeof bits);
-    if (isnan(number))
-        return UINT64_MAX;
-    return bits & SIGN ? ~bits : bits | SIGN;
+    uint64_t magnitude = bits & ~sign;
+    if (magnitude > infinity)
+        return sign + infinity + 1;
+    return bits & sign ? sign - magnitude : sign + magnitude;
 }
 
 static inline uint64_t key_at(DType dtype, const void *row, int64_t i)
 {
     switch (dtype) {
     case DTYPE_FLOAT32:
-        return float_key(((const float *)row)[i]);
+        return float_key(((const uint32_t *)row)[i], SIGN >> 32, 0x7F800000);
     case DTYPE_FLOAT64:
-        return float_key(((const double *)row)[i]);
+        return float_key(((const uint64_t *)row)[i], SIGN, 0x7FF0000000000000);
     case DTYPE_INT32:
-        return (uint64_t)(int64_t)((const int32_t *)row)[i] ^ SIGN;
+        return ((const uint32_t *)row)[i] ^ SIGN >> 32;
     case DTYPE_INT64:
         return ((const uint64_t *)row)[i] ^ SIGN;
     case DTYPE_UINT32:
@@ -66,29 +63,34 @@ static void insertion_sort(Entry *entries, int64_t count)
     }
 }
 
-static void merge(Entry *out, const Entry *left, const Entry *middle, const Entry *end)
+/* A stable counting sort on the byte of the keys at `shift`. */
+static void sort_by_byte(Entry *out, const Entry *entries, int64_t count, int shift)
 {
-    const Entry *right = middle;
-    while (left < middle && right < end) {
-        bool takes_right = right->key < left->key;
-        *out++ = *(takes_right ? right : left);
-        right += takes_right;
-        left += !takes_right;
-    }
-    memcpy(out, left, (size_t)(middle - left) * sizeof *out);
-    memcpy(out + (middle - left), right, (size_t)(end - right) * sizeof *out);
+    uint32_t starts[UINT8_MAX + 2] = {0};
+    for (int64_t i = 0; i < count; i++)
+        starts[(uint8_t)(entries[i].key >> shift) + 1]++;
+    for (int byte = 0; byte < UINT8_MAX; byte++)
+        starts[byte + 1] += starts[byte];
+    for (int64_t i = 0; i < count; i++)
+        out[starts[(uint8_t)(entries[i].key >> shift)]++] = entries[i];
 }
 
-/* Merges back and forth between the two arrays, and leaves the sorted one first. */
+/* A radix sort over the bytes in which keys differ. It goes back and forth between the two
+ * arrays, and leaves the sorted one first. */
 static void sort(Entry *arrays[2], int64_t count)
 {
-    for (int64_t at = 0; at < count; at += INSERTION_RUN)
-        insertion_sort(arrays[0] + at, min_int(INSERTION_RUN, count - at));
-    for (int64_t run = INSERTION_RUN; run < count; run *= 2) {
+    if (count <= MOST_FOR_INSERTION) {
+        insertion_sort(arrays[0], count);
+        return;
+    }
+    uint64_t differences = 0;
+    for (int64_t i = 1; i < count; i++)
+        differences |= arrays[0][i].key ^ arrays[0][0].key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((uint8_t)(differences >> shift) == 0)
+            continue;
         Entry *from = arrays[0];
-        for (int64_t at = 0; at < count; at += 2 * run)
-            merge(arrays[1] + at, from + at, from + min_int(at + run, count),
-                  from + min_int(at + 2 * run, count));
+        sort_by_byte(arrays[1], from, count, shift);
         arrays[0] = arrays[1];
         arrays[1] = from;
     }

@@ -1,5 +1,6 @@
 /* STEP_TAKE and STEP_SCATTER. Both pair element [o,k,i] of a dense side with element
  * [o, indices[o,k,i], i] of a table. */
+#include <math.h>
 #include <string.h>
 
 #include "ir/runtime/parallel.h"
@@ -111,6 +112,10 @@ static void take_share(void *context, Worker worker)
             take_rows(&job, o, picks);
         else if (size == 4)
             take_elements(&job, o, picks, 4);
+        else if (size == 8)
+            take_elements(&job, o, picks, 8);
+        else if (size == 1)
+            take_elements(&job, o, picks, 1);
         else if (size == 2)
             take_elements(&job, o, picks, 2);
         else
@@ -126,44 +131,84 @@ static Status run_take(const Step *step, const void *prepared, const Frame *fram
     return STATUS_OK;
 }
 
-/* The place is dense. An update that is not has to go an element at a time. */
-static void combine(const Job *job, Matrix place, Matrix update, int64_t count)
-{
-    if (job->mode == SCATTER_SET)
-        call_unary(job->kernels->copy[place.column_stride], place, update, 1, count);
-    else
-        call_binary(combining_kernel(job->kernels, job->dtype, job->mode), place, place, update, 1,
-                    count);
-}
-
-static inline void scatter_element(const Job *job, char *place, char *update, int size)
-{
-    if (job->mode == SCATTER_SET && size == 4)
-        memcpy(place, update, 4);
-    else if (job->mode == SCATTER_SET)
-        memcpy(place, update, (size_t)size);
-    else if (job->mode == SCATTER_SUM && job->dtype == DTYPE_FLOAT32)
-        *(float *)(void *)place += *(const float *)(void *)update;
-    else
-        combine(job, (Matrix){place, 0, size}, (Matrix){update, 0, size}, 1);
-}
-
-static void scatter_batch(const Job *job, int64_t o, Range columns)
+static void scatter_rows(const Job *job, int64_t o, Range columns)
 {
     int size = dtype_size(job->dtype);
-    ptrdiff_t update_stride = job->dense.strides[2];
-    bool by_rows = moves_whole_rows(job) && (update_stride == size || update_stride == 0);
+    Kernel kernel = job->mode == SCATTER_SET
+                        ? job->kernels->copy[size]
+                        : combining_kernel(job->kernels, job->dtype, job->mode);
     for (int64_t k = 0; k < job->dims[1]; k++) {
-        for (int64_t i = columns.start; i < columns.end; i = by_rows ? columns.end : i + 1) {
-            char *place = table_at(job, o, k, i);
-            char *update = cube_at(&job->dense, o, k, i);
-            if (place && by_rows)
-                combine(job, (Matrix){place, 0, size}, (Matrix){update, 0, update_stride},
-                        columns.end - i);
-            else if (place)
-                scatter_element(job, place, update, size);
-        }
+        Matrix place = {table_at(job, o, k, columns.start), 0, size};
+        Matrix update = {cube_at(&job->dense, o, k, columns.start), 0, job->dense.strides[2]};
+        if (place.data)
+            call_binary(kernel, place, job->mode == SCATTER_SET ? update : place, update, 1,
+                        columns.end - columns.start);
     }
+}
+
+typedef void (*ElementLoop)(const Job *job, int64_t o, Range columns);
+
+/* From an expression in what the place holds, x, and the update, y. */
+#define ELEMENT_LOOP(name, T, ...)                                      \
+    static void name(const Job *shared, int64_t o, Range columns)       \
+    {                                                                   \
+        const Job job = *shared;                                        \
+        for (int64_t k = 0; k < job.dims[1]; k++) {                     \
+            for (int64_t i = columns.start; i < columns.end; i++) {     \
+                T *place = (void *)table_at(&job, o, k, i);             \
+                if (!place)                                             \
+                    continue;                                           \
+                __attribute__((unused)) T x = *place;                   \
+                T y = *(const T *)(void *)cube_at(&job.dense, o, k, i); \
+                *place = __VA_ARGS__;                                   \
+            }                                                           \
+        }                                                               \
+    }
+
+/* As in the kernels: NaN wins, and 0 is above -0. */
+#define FLOAT_LOOPS(T)                                                            \
+    ELEMENT_LOOP(sum_##T, T, x + y)                                               \
+    ELEMENT_LOOP(prod_##T, T, (x * y))                                            \
+    ELEMENT_LOOP(max_##T, T, isnan(y) || y > x || (y == x && signbit(x)) ? y : x) \
+    ELEMENT_LOOP(min_##T, T, isnan(y) || y < x || (y == x && signbit(y)) ? y : x)
+
+#define INTEGER_LOOPS(T)                                      \
+    ELEMENT_LOOP(sum_##T, T, (T)((uint64_t)x + (uint64_t)y))  \
+    ELEMENT_LOOP(prod_##T, T, (T)((uint64_t)x * (uint64_t)y)) \
+    ELEMENT_LOOP(max_##T, T, y > x ? y : x)                   \
+    ELEMENT_LOOP(min_##T, T, y < x ? y : x)
+
+FLOAT_LOOPS(float)
+FLOAT_LOOPS(double)
+INTEGER_LOOPS(int32_t)
+INTEGER_LOOPS(int64_t)
+ELEMENT_LOOP(set_1, uint8_t, y)
+ELEMENT_LOOP(set_2, uint16_t, y)
+ELEMENT_LOOP(set_4, uint32_t, y)
+ELEMENT_LOOP(set_8, uint64_t, y)
+
+/* The other dtypes are rare here, and call a kernel for each element. */
+static void scatter_by_kernel(const Job *job, int64_t o, Range columns)
+{
+    for (int64_t i = columns.start; i < columns.end; i++)
+        scatter_rows(job, o, (Range){i, i + 1});
+}
+
+static ElementLoop loop_for(const Job *job)
+{
+    static const ElementLoop setters[LARGEST_ELEMENT_BYTES + 1] = {
+        [1] = set_1, [2] = set_2, [4] = set_4, [8] = set_8};
+    static const ElementLoop combiners[DTYPE_COUNT][SCATTER_SET] = {
+        [DTYPE_FLOAT32] = {sum_float, prod_float, max_float, min_float},
+        [DTYPE_FLOAT64] = {sum_double, prod_double, max_double, min_double},
+        [DTYPE_INT32] = {sum_int32_t, prod_int32_t, max_int32_t, min_int32_t},
+        [DTYPE_INT64] = {sum_int64_t, prod_int64_t, max_int64_t, min_int64_t},
+    };
+    int size = dtype_size(job->dtype);
+    if (moves_whole_rows(job) && (job->dense.strides[2] == size || job->dense.strides[2] == 0))
+        return scatter_rows;
+    ElementLoop loop = job->mode == SCATTER_SET ? setters[size] : combiners[job->dtype][job->mode];
+    return loop ? loop : scatter_by_kernel;
 }
 
 /* Updates to one place must stay in order, so workers never divide the indexed axis. */
@@ -176,8 +221,9 @@ static void scatter_share(void *context, Worker worker)
         batches = worker_share(worker, job.dims[0], 1);
     else
         columns = worker_share(worker, job.dims[2], COLUMN_GRANULE);
-    for (int64_t o = batches.start; o < batches.end; o++)
-        scatter_batch(&job, o, columns);
+    ElementLoop loop = loop_for(&job);
+    for (int64_t o = batches.start; o < batches.end && columns.start < columns.end; o++)
+        loop(&job, o, columns);
 }
 
 static Status run_scatter(const Step *step, const void *prepared, const Frame *frame)

@@ -56,39 +56,60 @@ static void survey(Assembly *assembly)
         value->spread = spread_of(assembly, instruction);
         value->arg_count = instruction->arg_count;
         memcpy(value->args, instruction->args, sizeof value->args);
-        for (int i = 0; i < instruction->arg_count; i++) {
+        value->stored = value->lane = value->unrounded = NO_SLOT;
+        for (int i = 0; i < instruction->arg_count; i++)
             assembly->values[instruction->args[i]].uses++;
-            assembly->values[instruction->args[i]].writes += instruction->op == TILE_WRITE;
-        }
     }
 }
 
-/* A value that is only written again keeps its stored form, and so every bit of a NaN. */
-static int assemble_read(Assembler *as, const Operand *operand, bool is_only_written)
+/* In its own dtype, with any strides. So a plain copy keeps every bit of a NaN. */
+static int stored_form(Assembly *assembly, int index)
 {
-    int value = add_slot(as, memory_slot(SLOT_READ, operand));
-    if (is_only_written)
-        return value;
-    if (!is_dense(slot_at(as, value)))
-        value = call_copy(as, value, SPREAD_NONE);
-    Kernel decode = as->kernels->decode[operand->dtype];
-    return decode ? call_kernel(as, decode, lane_dtype(operand->dtype), &value, 1) : value;
+    TileValue *value = &assembly->values[index];
+    DType dtype = assembly->program->instructions[index].dtype;
+    int source = value->unrounded != NO_SLOT ? value->unrounded : value->lane;
+    Assembler *as = &assembly->as;
+    if (value->stored == NO_SLOT)
+        value->stored = call_kernel(as, as->kernels->encode[dtype], dtype, &source, 1);
+    return value->stored;
 }
 
-static int assemble_constant(Assembler *as, const TileInstruction *instruction)
+static int dense_form(Assembly *assembly, int index)
+{
+    int stored = stored_form(assembly, index);
+    if (!is_dense(slot_at(&assembly->as, stored)))
+        assembly->values[index].stored = call_copy(&assembly->as, stored, SPREAD_NONE);
+    return assembly->values[index].stored;
+}
+
+static int lane_form(Assembly *assembly, int index)
+{
+    TileValue *value = &assembly->values[index];
+    DType dtype = assembly->program->instructions[index].dtype;
+    Assembler *as = &assembly->as;
+    if (lane_dtype(dtype) == dtype)
+        return dense_form(assembly, index);
+    if (value->lane != NO_SLOT)
+        return value->lane;
+    bool rounds = value->unrounded != NO_SLOT;
+    int source = rounds ? value->unrounded : dense_form(assembly, index);
+    Kernel kernel = rounds ? as->kernels->round[dtype] : as->kernels->decode[dtype];
+    return value->lane = call_kernel(as, kernel, lane_dtype(dtype), &source, 1);
+}
+
+static void assemble_constant(Assembler *as, const TileInstruction *instruction, TileValue *value)
 {
     DType dtype = instruction->dtype;
-    if (lane_dtype(dtype) != dtype)
-        return add_constant(as, lane_dtype(dtype), element_to_double(dtype, instruction->element));
     TileSlot constant = {.kind = SLOT_CONSTANT, .dtype = dtype};
     memcpy(constant.element, instruction->element, sizeof constant.element);
-    return add_slot(as, constant);
+    value->stored = add_slot(as, constant);
+    if (lane_dtype(dtype) != dtype)
+        value->lane =
+            add_constant(as, lane_dtype(dtype), element_to_double(dtype, instruction->element));
 }
 
 static void assemble_write(Assembler *as, int value, const Operand *operand)
 {
-    if (slot_at(as, value)->dtype != operand->dtype)
-        value = call_kernel(as, as->kernels->encode[operand->dtype], operand->dtype, &value, 1);
     TileSlot target = memory_slot(SLOT_WRITE, operand);
     TileSlot *source = slot_at(as, value);
     if (source->kind == SLOT_REGISTER && source->spread == target.spread && is_dense(&target)) {
@@ -174,41 +195,60 @@ static bool may_leave_dtype(const TileInstruction *instruction)
     }
 }
 
-static int assemble_instruction(Assembly *assembly, int index)
+/* Narrow integers that are already in their own dtype stay there, if it has a kernel for this. */
+static bool can_stay_narrow(const Assembly *assembly, const TileInstruction *instruction)
+{
+    if (instruction->op != TILE_APPLY || instruction->arg_count == 0)
+        return false;
+    bool is_stored = true;
+    for (int i = 0; i < instruction->arg_count; i++)
+        is_stored &= assembly->values[instruction->args[i]].stored != NO_SLOT;
+    DType dtype =
+        assembly->program->instructions[instruction->args[instruction->arg_count - 1]].dtype;
+    return is_stored && lane_dtype(dtype) != dtype &&
+           assembly->as.kernels->lanes[dtype].apply[instruction->primitive];
+}
+
+static int assemble_result(Assembly *assembly, const TileInstruction *instruction,
+                           const TileValue *value)
 {
     Assembler *as = &assembly->as;
-    const TileInstruction *instruction = &assembly->program->instructions[index];
-    const TileValue *value = &assembly->values[index];
-    bool is_only_written = value->uses == value->writes;
+    if (instruction->op == TILE_READ)
+        return add_slot(as,
+                        memory_slot(SLOT_READ, &assembly->step->reads.items[instruction->operand]));
+    if (instruction->op == TILE_PRODUCT)
+        return add_slot(as,
+                        (TileSlot){SLOT_PRODUCT, lane_dtype(instruction->dtype), value->spread});
+
+    bool stays_narrow = can_stay_narrow(assembly, instruction);
     int args[TILE_MAX_ARGS] = {0};
     for (int i = 0; i < value->arg_count; i++)
-        args[i] = assembly->values[value->args[i]].slot;
+        args[i] = (stays_narrow ? dense_form : lane_form)(assembly, value->args[i]);
+    if (instruction->op == TILE_APPLY)
+        return assemble_apply(as, instruction, value, args);
+    return assemble_reduction(assembly, instruction, value, args);
+}
 
-    int slot = -1;
-    switch (instruction->op) {
-    case TILE_READ:
-        return assemble_read(as, &assembly->step->reads.items[instruction->operand],
-                             is_only_written);
-    case TILE_CONSTANT:
-        return assemble_constant(as, instruction);
-    case TILE_REDUCE_COLUMNS:
-    case TILE_REDUCE_ROWS:
-        return assemble_reduction(assembly, instruction, value, args);
-    case TILE_WRITE:
-        assemble_write(as, args[0], &assembly->step->writes.items[instruction->operand]);
-        return -1;
-    case TILE_PRODUCT:
-        slot =
-            add_slot(as, (TileSlot){SLOT_PRODUCT, lane_dtype(instruction->dtype), value->spread});
-        break;
-    case TILE_APPLY:
-        slot = assemble_apply(as, instruction, value, args);
-        break;
+static void assemble_instruction(Assembly *assembly, const TileInstruction *instruction,
+                                 TileValue *value)
+{
+    Assembler *as = &assembly->as;
+    if (instruction->op == TILE_CONSTANT) {
+        assemble_constant(as, instruction, value);
+        return;
     }
-    Kernel round = as->kernels->round[instruction->dtype];
-    if (!round || is_only_written || !may_leave_dtype(instruction))
-        return slot;
-    return call_kernel(as, round, lane_dtype(instruction->dtype), &slot, 1);
+    if (instruction->op == TILE_WRITE) {
+        assemble_write(as, stored_form(assembly, instruction->args[0]),
+                       &assembly->step->writes.items[instruction->operand]);
+        return;
+    }
+    int slot = assemble_result(assembly, instruction, value);
+    if (slot_at(as, slot)->dtype == instruction->dtype)
+        value->stored = slot;
+    else if (may_leave_dtype(instruction))
+        value->unrounded = slot;
+    else
+        value->lane = slot;
 }
 
 bool slots_share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second)
@@ -281,7 +321,7 @@ TileCode *tile_assemble(Loader *loader, const Step *step)
     find_compounds(program, assembly.values);
     for (int index = 0; index < program->count; index++) {
         if (!assembly.values[index].is_absorbed)
-            assembly.values[index].slot = assemble_instruction(&assembly, index);
+            assemble_instruction(&assembly, &program->instructions[index], &assembly.values[index]);
         code->cycles_per_element += cycles_per_element(&program->instructions[index]);
     }
     save_overwritten_reads(&assembly.as, loader->plan);

@@ -65,7 +65,9 @@ int call_primitive(Assembler *as, Primitive primitive, const int *args, int arg_
     }
     if (primitive == PRIM_EQUAL || primitive == PRIM_LESS || primitive == PRIM_LESS_EQUAL) {
         int mask = call_kernel(as, kernel, mask_dtype(lane), args, arg_count);
-        return change_lane(as, mask, DTYPE_INT32);
+        if (dtype_size(lane) == 2)
+            return call_kernel(as, as->kernels->decode[DTYPE_INT16], DTYPE_INT32, &mask, 1);
+        return dtype_size(lane) == 1 ? mask : change_lane(as, mask, DTYPE_INT32);
     }
     return call_kernel(as, kernel, lane, args, arg_count);
 }
@@ -84,7 +86,10 @@ static DType part_dtype(DType complex)
 static int convert_real(Assembler *as, int value, DType dtype)
 {
     DType from = slot_at(as, value)->dtype;
-    if (dtype_in(dtype, DTYPES_FLOAT8 | DTYPES_HALF) && from != DTYPE_FLOAT32) {
+    /* An integer that float32 has to round overflows every narrower float but bfloat16. */
+    bool may_round_twice = from == DTYPE_FLOAT64 ? dtype_in(dtype, DTYPES_FLOAT8 | DTYPES_HALF)
+                                                 : from != DTYPE_FLOAT32 && dtype == DTYPE_BFLOAT16;
+    if (may_round_twice) {
         int exact = change_lane(as, value, DTYPE_FLOAT64);
         return call_kernel(as, as->kernels->round_to_odd, DTYPE_FLOAT32, &exact, 1);
     }

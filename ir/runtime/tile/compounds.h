@@ -4,12 +4,20 @@
 
 #include "ir/runtime/tile/code.h"
 
+enum {
+    NO_SLOT = -1
+};
+
 /* What the assembler knows of one instruction's value. */
 typedef struct TileValue {
     Spread spread;
     int uses;
-    int writes; /* How many of its uses are TILE_WRITE. */
-    int slot;
+
+    /* The slots that hold it, or NO_SLOT. Each form is made when something first asks for it. They
+     * differ only for a dtype that is narrower than its lane. */
+    int stored;
+    int lane;
+    int unrounded; /* In its lane, but not yet rounded or wrapped to its dtype. */
 
     bool is_absorbed; /* A compound kernel computes it on the way. */
     bool is_compound;

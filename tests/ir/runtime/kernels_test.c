@@ -1,0 +1,178 @@
+/* The kernels of each instruction set, against libm in float64 and the scalar element code. */
+#include <float.h>
+#include <math.h>
+
+#include "ir/runtime/kernels.h"
+#include "tests/support/suite.h"
+
+enum {
+    COUNT = 20011
+}; /* No vector divides it. */
+
+static void run_unary(Kernel kernel, void *out, int out_size, void *in, int in_size, int count)
+{
+    call_unary(kernel, (Matrix){out, 0, out_size}, (Matrix){in, 0, in_size}, 1, count);
+}
+
+static double sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
+}
+
+static double gelu(double x)
+{
+    return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
+}
+
+static double gelu_slope(double x)
+{
+    return (gelu(x + 1e-6) - gelu(x - 1e-6)) / 2e-6;
+}
+
+typedef struct Function {
+    Primitive primitive;
+    double (*exact)(double);
+    double reach; /* Arguments lie within this either way. */
+    double ulps;
+    double absolute;
+} Function;
+
+static const Function functions[] = {
+    {PRIM_EXP, exp, 88, 2, FLT_TRUE_MIN},
+    {PRIM_TANH, tanh, 12, 3.5},
+    {PRIM_ERF, erf, 6, 3},
+    {PRIM_SIGMOID, sigmoid, 80, 3},
+    {PRIM_GELU, gelu, 12, 3, 1e-7},
+    {PRIM_GELU_SLOPE, gelu_slope, 40, 3, 2e-6},
+};
+
+START_TEST(own_functions_are_accurate)
+{
+    static float x[COUNT];
+    static float y[COUNT];
+    const Function *function = &functions[_i];
+    for (int i = 0; i < COUNT; i++)
+        x[i] = (float)(function->reach * pow(2.0 * i / COUNT - 1, 3));
+    for (Isa isa = 0; isa <= isa_best(); isa++) {
+        run_unary(kernels_for(isa)->lanes[DTYPE_FLOAT32].apply[function->primitive], y, 4, x, 4,
+                  COUNT);
+        for (int i = 0; i < COUNT; i++) {
+            double exact = function->exact(x[i]);
+            if (!(fabs(y[i] - exact) <=
+                  function->ulps * FLT_EPSILON * fabs(exact) + function->absolute))
+                ck_abort_msg("%s: f(%.9g) is %.9g, not %.9g", isa_name(isa), x[i], y[i], exact);
+        }
+    }
+}
+
+START_TEST(own_functions_keep_special_values)
+{
+    static const struct {
+        Primitive primitive;
+        float expected[4];
+    } cases[] = {
+        {PRIM_EXP, {0, INFINITY, 1, NAN}},    {PRIM_TANH, {-1, 1, -0.0F, NAN}},
+        {PRIM_ERF, {-1, 1, -0.0F, NAN}},      {PRIM_SIGMOID, {0, 1, 0.5F, NAN}},
+        {PRIM_GELU_SLOPE, {0, 1, 0.5F, NAN}},
+    };
+    float x[] = {-INFINITY, INFINITY, -0.0F, NAN};
+    float y[4];
+    for (int c = 0; c < COUNT_OF(cases); c++) {
+        run_unary(kernels_for(_i)->lanes[DTYPE_FLOAT32].apply[cases[c].primitive], y, 4, x, 4, 4);
+        ck_assert_mem_eq(y, cases[c].expected, 3 * sizeof(float));
+        ck_assert(isnan(y[3]));
+    }
+}
+
+static void assert_same_number(double actual, double expected)
+{
+    bool is_same = isnan(expected) ? isnan(actual)
+                                   : actual == expected && !signbit(actual) == !signbit(expected);
+    if (!is_same)
+        ck_abort_msg("got %a, not %a", actual, expected);
+}
+
+/* Every value of the dtype, and the floats at and beside each point half way to the next. */
+static int boundary_floats(DType dtype, float *floats)
+{
+    int count = 0;
+    for (uint32_t bits = 0, next = 1; bits < 1U << 8 * dtype_size(dtype); bits++, next++) {
+        double value = element_to_double(dtype, &bits);
+        uint32_t previous = bits - 1;
+        double above = element_to_double(dtype, &next);
+        double gap = isfinite(above) && above != 0 ? above - value
+                                                   : value - element_to_double(dtype, &previous);
+        float middle = (float)(value + gap / 2);
+        floats[count++] = (float)value;
+        floats[count++] = middle;
+        floats[count++] = nextafterf(middle, INFINITY);
+        floats[count++] = nextafterf(middle, -INFINITY);
+    }
+    return count;
+}
+
+START_TEST(narrow_floats_round_as_single_elements_do)
+{
+    static float x[4 << 16];
+    static float rounded[4 << 16];
+    static float decoded[4 << 16];
+    static uint16_t encoded[4 << 16];
+    const Kernels *kernels = kernels_for(_i);
+    for (DType dtype = DTYPE_FLOAT8_143; dtype <= DTYPE_BFLOAT16; dtype++) {
+        int count = boundary_floats(dtype, x);
+        int size = dtype_size(dtype);
+        run_unary(kernels->round[dtype], rounded, 4, x, 4, count);
+        run_unary(kernels->encode[dtype], encoded, size, x, 4, count);
+        run_unary(kernels->decode[dtype], decoded, 4, encoded, size, count);
+        for (int i = 0; i < count; i++) {
+            uint16_t element;
+            element_from_double(dtype, x[i], &element);
+            double expected = element_to_double(dtype, &element);
+            assert_same_number(rounded[i], expected);
+            assert_same_number(decoded[i], expected);
+            assert_same_number(element_to_double(dtype, (char *)encoded + (ptrdiff_t)i * size),
+                               expected);
+        }
+    }
+}
+
+static void assert_int32(Isa isa, Primitive primitive, const int32_t *x, const int32_t *y,
+                         const int32_t *expected, int count)
+{
+    int32_t out[8];
+    call_binary(kernels_for(isa)->lanes[DTYPE_INT32].apply[primitive], (Matrix){(char *)out, 0, 4},
+                (Matrix){(char *)x, 0, 4}, (Matrix){(char *)y, 0, 4}, 1, count);
+    ck_assert_mem_eq(out, expected, (size_t)count * sizeof *out);
+}
+
+START_TEST(integer_edges_are_defined)
+{
+    const int32_t x[] = {INT32_MIN, -7, 7, INT32_MAX, -1};
+    const int32_t y[] = {-1, 2, -2, 32, -3};
+    assert_int32(_i, PRIM_DIV, x, y, (int32_t[]){INT32_MIN, -3, -3, 67108863, 0}, 5);
+    assert_int32(_i, PRIM_FMOD, x, y, (int32_t[]){0, -1, 1, 31, -1}, 5);
+    assert_int32(_i, PRIM_POW, x, y, (int32_t[]){0, 49, 0, 1, -1}, 5);
+    assert_int32(_i, PRIM_SHIFT_LEFT, x, y, (int32_t[]){0, -28, 0, 0, 0}, 5);
+    assert_int32(_i, PRIM_SHIFT_RIGHT, x, y, (int32_t[]){-1, -2, 0, 0, -1}, 5);
+}
+
+START_TEST(a_remainder_is_exact_whatever_the_quotient)
+{
+    float x[] = {5.5F, -3e38F, 1e30F};
+    float y[] = {2, 7e-10F, 3};
+    float out[3];
+    call_binary(kernels_for(_i)->lanes[DTYPE_FLOAT32].apply[PRIM_FMOD], (Matrix){(char *)out, 0, 4},
+                (Matrix){(char *)x, 0, 4}, (Matrix){(char *)y, 0, 4}, 1, 3);
+    for (int i = 0; i < 3; i++)
+        assert_same_number(out[i], fmodf(x[i], y[i]));
+}
+
+void add_tests(TCase *tests)
+{
+    int isas = (int)isa_best() + 1;
+    tcase_add_loop_test(tests, own_functions_are_accurate, 0, COUNT_OF(functions));
+    tcase_add_loop_test(tests, own_functions_keep_special_values, 0, isas);
+    tcase_add_loop_test(tests, narrow_floats_round_as_single_elements_do, 0, isas);
+    tcase_add_loop_test(tests, integer_edges_are_defined, 0, isas);
+    tcase_add_loop_test(tests, a_remainder_is_exact_whatever_the_quotient, 0, isas);
+}
