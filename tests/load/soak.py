@@ -35,7 +35,7 @@ class User:
         self.instance = self.client.instance(programs.counter())
 
     def read(self):
-        paths = ["/healthz", "/readyz", "/v1/sessions", "/v1/ops/matmul", "/v1/dtypes/fp16"]
+        paths = ["/healthz", "/readyz", "/v1/sessions", "/v1/ops/matmul", "/v1/dtypes/half"]
         paths += [self.artifact, f"{self.artifact}/plan", f"{self.artifact}/file", self.instance]
         for path in paths:
             self.client.succeed("GET", path)
@@ -61,9 +61,9 @@ class User:
 
     def build(self):
         session = self.client.session(programs.affine(next(self.seeds)))
-        for name in ("a", "b", "c"):
+        for name in ("p", "q", "r"):
             self.client.post(f"{session}/graphs/main", {"ops": [op("relu", ["y"], name)]})
-        self.client.get(f"{session}/tensors/main/b")
+        self.client.get(f"{session}/tensors/main/q")
         self.client.post(f"{session}/rollback", {"revision": 2})
         self.client.post(f"{session}/compile?dry_run=true")
         self.client.delete(session)
