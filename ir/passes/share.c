@@ -254,10 +254,14 @@ static void bind_parameters(Sharer *s, const Step *owner, const Block *block)
 {
     FOR_EACH (parameter, block->parameters) {
         int read = parameter_read(owner, parameter_at);
-        if (read == NO_OPERAND)
+        if (read == NO_OPERAND) {
             give_new_storage(s, parameter);
-        else
-            move_beside(s, parameter, owner->reads.items[read].buffer);
+            continue;
+        }
+        int argument = owner->reads.items[read].buffer;
+        move_beside(s, parameter, argument);
+        if (!buffer_of(s, parameter)->name)
+            buffer_of(s, parameter)->name = buffer_of(s, argument)->name;
     }
 }
 
