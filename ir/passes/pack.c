@@ -3,6 +3,7 @@
  * to the most bytes that are live at once, other orders are tried, for a bounded amount of work. */
 #include "ir/passes/pack.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "ir/passes/occupancy.h"
@@ -40,6 +41,7 @@ typedef struct Packer {
     int64_t lower_bound;
     int64_t best;
     int64_t work_left;
+    double fraction;
 } Packer;
 
 int64_t *live_bytes_by_tick(Arena *arena, const Allocation *allocations, int count, int ticks)
@@ -139,12 +141,20 @@ static void prioritize(Packer *p, Order order)
         item->priority = priority_in(order, item);
 }
 
-/* Whatever stuck out above the lower bound gets an earlier turn. */
+/* Steps of the golden ratio spread evenly over [0, 1). */
+static double next_fraction(Packer *p)
+{
+    p->fraction = fmod(p->fraction + 0.6180339887498949, 1);
+    return p->fraction;
+}
+
+/* Whatever stuck out above the lower bound gets an earlier turn. How much earlier varies, by a
+ * fixed sequence, or two misfits would take turns at displacing each other for ever. */
 static void promote_misfits(Packer *p)
 {
     for (Item *item = p->items.items; item < p->items.items + p->items.count; item++) {
         if (item->offset + item->allocation->bytes > p->lower_bound)
-            item->priority *= 1.5;
+            item->priority *= 1 + 2 * next_fraction(p);
     }
 }
 
