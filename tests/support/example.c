@@ -101,6 +101,15 @@ static double take_number(Parser *p)
     return strtod(take_text(p, length), NULL);
 }
 
+/* Up to the bracket that closes the list, which may hold others. */
+static const char *take_elements(Parser *p)
+{
+    size_t length = 0;
+    for (int depth = 0; p->at[length] && (depth > 0 || p->at[length] != ']'); length++)
+        depth += (p->at[length] == '[') - (p->at[length] == ']');
+    return take_text(p, length);
+}
+
 /* "_" | dtype "[" sizes "]" ("=" low ".." high | "=[" elements "]")? */
 static ExampleTensor take_tensor(Parser *p, char letter, int index)
 {
@@ -118,7 +127,7 @@ static ExampleTensor take_tensor(Parser *p, char letter, int index)
         accept(p, ",");
     }
     if (accept(p, "=[")) {
-        const char *elements = take_text(p, strcspn(p->at, "]"));
+        const char *elements = take_elements(p);
         expect(p, accept(p, "]"));
         tensor.data = tensor.type.shape.rank ? arena_format(p->arena, "[%s]", elements) : elements;
     } else if (accept(p, "=")) {
