@@ -101,6 +101,7 @@ Name *new_input(Generator *g, Type type, int64_t low, int64_t high)
 {
     Name *name = add_name(g, (Name){.type = type, .bound = (double)(high > -low ? high : -low)});
     name->kind = VALUE_INPUT;
+    name->depth = 0; /* Wherever it is declared, a loop would carry a write to it. */
     write_format(&g->text, "input %s %s\n", name->text, type_text(&type).text);
     add_data(g, name, low, high);
     return name;
