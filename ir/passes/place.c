@@ -1,4 +1,4 @@
-/* Location never changes what a step sees: it reads a whole copy that is brought in just before,
+/* Location never changes what a step sees: it reads a copy that is brought in just before,
  * and a new value is written back just after. Loops and branches take a variable that they only
  * read where it lies, and bring it in inside. A take fetches just the rows that it picks. */
 #include "ir/passes/assign.h"
@@ -35,6 +35,43 @@ static int bring_in(Placer *p, Block *block, int buffer, const Step *user, const
     return home->copy;
 }
 
+static bool is_updated(const Step *step, int index)
+{
+    if (step->kind == STEP_LOOP)
+        return true;
+    FOR_EACH (write, step->writes) {
+        if (write.updates == index)
+            return true;
+    }
+    return false;
+}
+
+/* A view that spans at most half of its buffer, such as one layer of stacked weights, brings in
+ * only that span. Returns false for any other. */
+static bool bring_in_part(Placer *p, Block *block, Operand *view)
+{
+    int64_t first = view->offset, last = view->offset;
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->dims[axis] == 0)
+            return false;
+        int64_t reach = (view->dims[axis] - 1) * view->strides[axis];
+        *(reach < 0 ? &first : &last) += reach;
+    }
+    int64_t bytes = (last - first + 1) * dtype_size(view->dtype);
+    if (bytes > p->plan->buffers.items[view->buffer].bytes / 2)
+        return false;
+
+    int part = block_add_copy(p->arena, p->plan, block, view->buffer, SPACE_ARENA);
+    p->plan->buffers.items[part].bytes = bytes;
+    Step *copy = block->steps.items[block->steps.count - 1];
+    copy->writes.items[0] = operand_whole(p->arena, p->plan, part);
+    copy->reads.items[0].dims = copy->writes.items[0].dims;
+    copy->reads.items[0].offset = first * dtype_size(view->dtype);
+    view->buffer = part;
+    view->offset -= first;
+    return true;
+}
+
 static void place_block(Placer *p, Block *block);
 
 static void place_inner_blocks(Placer *p, const Step *step)
@@ -63,8 +100,11 @@ static void place_block(Placer *p, Block *block)
     FOR_EACH (step, unplaced.steps) {
         place_inner_blocks(p, step);
         FOR_EACH (read, step->reads) {
-            if (p->of[read.buffer].is_remote && !reads_in_place(step, read_at))
-                step->reads.items[read_at].buffer = bring_in(p, block, read.buffer, step, previous);
+            if (!p->of[read.buffer].is_remote || reads_in_place(step, read_at))
+                continue;
+            Operand *view = &step->reads.items[read_at];
+            if (is_updated(step, read_at) || !bring_in_part(p, block, view))
+                view->buffer = bring_in(p, block, read.buffer, step, previous);
         }
         PUSH(p->arena, &block->steps, step);
         FOR_EACH (write, step->writes) {

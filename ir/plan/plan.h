@@ -87,8 +87,8 @@ typedef enum StepKind {
      * and does nothing when run. */
     STEP_BARRIER,
     STEP_COPY, /* One whole buffer to another. */
-    /* The same, to or from off-chip or sharded storage. With params (stride, group_size) each
-     * replica copies only its own share. */
+    /* The same, to or from off-chip or sharded storage; the read may be one span of its buffer.
+     * With params (stride, group_size) each replica copies only its own share. */
     STEP_TRANSFER,
     STEP_REPLICA_INDEX,
     STEP_ALL_REDUCE, /* params: stride, group_size, the ScatterMode. */

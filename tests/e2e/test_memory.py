@@ -123,6 +123,19 @@ class Locations(MemoryTest):
         tile_sets = {(step["kind"], step["tile_set"]) for step in self.plan(off_chip)["steps"]}
         self.assertLessEqual({("transfer", "IO"), ("matmul", "Compute")}, tile_sets)
 
+    def test_a_slice_brings_in_only_its_span(self):
+        def stacked(location):
+            net = Network(location)
+            x, stack = net.data(4, 128), net.weight(8 * 128, 128)
+            for first in range(0, 8 * 128, 128):
+                rows = net.op("slice", stack, start=[first], stop=[first + 128], axis=[0])
+                flipped = net.op("slice", rows, step=[-1], axis=[1])
+                x = net.op("add", net.op("matmul", x, rows), net.op("max", flipped, axis=[0]))
+            return net.returning(x)
+
+        self.assertLess(self.memory(stacked(OFF_CHIP))["arena_bytes"], 2.5 * 128 * 128 * 4)
+        self.assert_close(*(self.client.evaluate(stacked(place)) for place in (OFF_CHIP, None)))
+
     def test_training_does_not_depend_on_location(self):
         def trained(architecture, location):
             document = training_step(architecture, location, rows=8, width=6)
