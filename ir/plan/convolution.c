@@ -11,6 +11,11 @@ enum {
     FEWEST_WINOGRAD_CHANNELS = 16,
     FEWEST_WINOGRAD_TILES = 16,
     FEWEST_PIXELS_A_TILE = 7,
+
+    WIDE_FEATURES = 64,
+    FEW_CHANNELS = 8,
+    FEWEST_ONEDNN_PRODUCTS = 1 << 19, /* A smaller step would not repay making its primitive. */
+    RESULT_BYTES_AT_ONCE = 1 << 20,
 };
 
 static bool is_plain(WindowAxis axis, int64_t size)
@@ -20,23 +25,73 @@ static bool is_plain(WindowAxis axis, int64_t size)
 
 static bool suits_winograd(const Convolution *c)
 {
-    bool is_flat = c->axes[0].size == 1 && c->in[0] == 1 && c->out[0] == 1 && !c->axes[0].before;
-    return is_flat && is_plain(c->axes[1], 3) && is_plain(c->axes[2], 3) && c->groups == 1 &&
-           c->channels >= FEWEST_WINOGRAD_CHANNELS && c->features >= FEWEST_WINOGRAD_CHANNELS &&
-           winograd_tiles(c) >= FEWEST_WINOGRAD_TILES &&
+    return convolution_is_flat(c) && is_plain(c->axes[1], 3) && is_plain(c->axes[2], 3) &&
+           c->groups == 1 && c->channels >= FEWEST_WINOGRAD_CHANNELS &&
+           c->features >= FEWEST_WINOGRAD_CHANNELS && winograd_tiles(c) >= FEWEST_WINOGRAD_TILES &&
            convolution_pixels(c) >= FEWEST_PIXELS_A_TILE * winograd_tiles(c);
+}
+
+/* It counts in 32 bits, and expects every window to reach the input. */
+static bool is_safe_for_onednn(const Convolution *c)
+{
+    int64_t inputs = c->batch * c->in[0] * c->in[1] * c->in[2] * c->channels;
+    int64_t most = INT32_MAX / sizeof(float);
+    for (int i = 0; i < MAX_WINDOW_RANK; i++) {
+        WindowAxis axis = c->axes[i];
+        int64_t span = window_span(axis);
+        if (axis.before >= span || axis.after >= span || span > c->in[i] || axis.stride > c->in[i])
+            return false;
+    }
+    return inputs <= most && convolution_pixels(c) * c->features <= most;
+}
+
+/* oneDNN reads windows where they lie, which wins where patches are too narrow to repay their
+ * copying. Its gradients are the slower ones for a handful of channels. */
+static bool is_faster_on_onednn(const Convolution *c, StepKind kind)
+{
+    int64_t channels = c->channels / c->groups;
+    int64_t features = c->features / c->groups;
+    bool is_narrow = features < WIDE_FEATURES;
+    if (kind == STEP_CONV)
+        return is_narrow || channels < FEW_CHANNELS;
+    if (kind == STEP_CONV_WEIGHT_GRADIENT && features < 2 * FEW_CHANNELS)
+        return true;
+    return is_narrow && (channels >= FEW_CHANNELS || c->groups > 1);
+}
+
+static bool suits_onednn(const Convolution *c, StepKind kind)
+{
+    double products =
+        (double)convolution_pixels(c) * (double)c->features * (double)convolution_depth(c);
+    return c->method == CONV_PATCHES && convolution_taps(c) > 1 &&
+           products >= FEWEST_ONEDNN_PRODUCTS && is_faster_on_onednn(c, kind) &&
+           is_safe_for_onednn(c);
 }
 
 void convolution_choose_method(Convolution *c, StepKind kind, DType dtype, double proportion)
 {
-    /* Its weights take four times the room, so a cap on the workspace rules Winograd out. */
-    bool may_transform =
-        kind != STEP_CONV_INPUT_GRADIENT && dtype == DTYPE_FLOAT32 && proportion == 1;
+    /* Winograd's weights take four times the room, and oneDNN's workspace cannot be capped. */
+    bool has_choice = dtype == DTYPE_FLOAT32 && proportion == 1 && kind < STEP_MAX_POOL;
+    bool may_transform = has_choice && kind != STEP_CONV_INPUT_GRADIENT;
     if (c->groups == c->channels && c->groups == c->features)
         c->method = CONV_CHANNELWISE;
     else
         c->method = may_transform && suits_winograd(c) ? CONV_WINOGRAD : CONV_PATCHES;
+    c->prefers_onednn = has_choice && suits_onednn(c, kind);
     c->block_bytes = (int64_t)(proportion * BLOCK_BYTES);
+}
+
+static int64_t image_result_bytes(const Convolution *c)
+{
+    return convolution_pixels(c) / c->batch * c->features * (int64_t)sizeof(float);
+}
+
+int64_t convolution_images_at_once(const Convolution *c)
+{
+    int64_t images = RESULT_BYTES_AT_ONCE / image_result_bytes(c);
+    while (images > 1 && c->batch % images != 0)
+        images--;
+    return images > 1 ? images : 1;
 }
 
 int64_t convolution_workspace(const Convolution *c, StepKind kind, DType dtype)
@@ -44,6 +99,8 @@ int64_t convolution_workspace(const Convolution *c, StepKind kind, DType dtype)
     if (kind == STEP_MAX_POOL || kind == STEP_MAX_POOL_GRADIENT)
         return 0;
     int64_t weights = convolution_depth(c) * c->features * dtype_size(dtype);
+    if (kind == STEP_CONV && c->prefers_onednn)
+        return weights + convolution_images_at_once(c) * image_result_bytes(c);
     if (c->method == CONV_CHANNELWISE)
         return weights;
     if (kind == STEP_CONV && c->method == CONV_WINOGRAD)

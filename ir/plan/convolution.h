@@ -28,18 +28,28 @@ typedef struct Convolution {
     int64_t in[MAX_WINDOW_RANK];
     int64_t out[MAX_WINDOW_RANK];
     WindowAxis axes[MAX_WINDOW_RANK];
-    int64_t method;      /* A ConvMethod. */
-    int64_t block_bytes; /* What one thread's blocks should stay within. */
+    int64_t method;         /* A ConvMethod. */
+    int64_t prefers_onednn; /* Then the method is for where that has no kernel. */
+    int64_t block_bytes;    /* What one thread's blocks should stay within. */
 } Convolution;
 
-/* Sets the last two fields, by the shapes alone. `dtype` is the one that it is summed in. */
+/* Sets the last three fields, by the shapes alone. `dtype` is the one that it is summed in. */
 void convolution_choose_method(Convolution *c, StepKind kind, DType dtype, double proportion);
 
 /* The blocks, and the weights as they are packed for the kernels. */
 int64_t convolution_workspace(const Convolution *c, StepKind kind, DType dtype);
 
+/* On oneDNN: how many images, a divisor of the batch, have results that fit in cache together. */
+int64_t convolution_images_at_once(const Convolution *c);
+
 void step_set_convolution(Arena *arena, Step *step, const Convolution *c);
 Convolution step_convolution(const Step *step);
+
+/* Whether the first spatial axis plays no part. */
+static inline bool convolution_is_flat(const Convolution *c)
+{
+    return c->axes[0].size == 1 && c->axes[0].before == 0 && c->in[0] == 1 && c->out[0] == 1;
+}
 
 static inline int64_t convolution_taps(const Convolution *c)
 {

@@ -30,6 +30,13 @@ static const Runner *const runners[STEP_KIND_COUNT] = {
     [STEP_CALL_CPU] = &call_cpu_runner,
 };
 
+static const Runner *const preferred_runners[STEP_KIND_COUNT] = {
+    [STEP_MATMUL] = &onednn_matmul_runner,
+    [STEP_CONV] = &onednn_conv_runner,
+    [STEP_CONV_INPUT_GRADIENT] = &onednn_conv_runner,
+    [STEP_CONV_WEIGHT_GRADIENT] = &onednn_conv_runner,
+};
+
 typedef struct Cleanup {
     void (*release)(void *resource);
     void *resource;
@@ -101,8 +108,12 @@ static LoadedBlock load_block(Loader *loader, const Block *block);
 
 static LoadedStep load_step(Loader *loader, const Step *step)
 {
-    LoadedStep loaded = {.step = step, .runner = runners[step->kind]};
-    if (loaded.runner && loaded.runner->prepare)
+    const Runner *preferred = preferred_runners[step->kind];
+    LoadedStep loaded = {step, runners[step->kind]};
+    loaded.prepared = preferred ? preferred->prepare(loader, step) : NULL;
+    if (loaded.prepared)
+        loaded.runner = preferred;
+    else if (loaded.runner && loaded.runner->prepare)
         loaded.prepared = loaded.runner->prepare(loader, step);
     for (int i = 0; i < COUNT_OF(step->blocks) && step->blocks[i]; i++) {
         loaded.blocks[i] = load_block(loader, step->blocks[i]);

@@ -63,6 +63,10 @@ extern const Runner print_runner;
 extern const Runner watch_runner;
 extern const Runner call_cpu_runner;
 
+/* These are offered a step first, and decline it by preparing NULL. */
+extern const Runner onednn_matmul_runner;
+extern const Runner onednn_conv_runner;
+
 static inline char *operand_data(const Frame *frame, const Operand *operand)
 {
     return frame->buffers[operand->buffer] + operand->offset * dtype_size(operand->dtype);

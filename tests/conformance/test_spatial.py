@@ -52,6 +52,11 @@ CONVOLUTIONS = [
     ((2, 2, 5, 6, 7), (3, 2, 2, 3, 2), {"stride": [2, 1, 2], "padding": [1, 0, 1, 0, 1, 1]}),
     ((1, 3, 4, 5, 6), (3, 1, 3, 3, 3), {"groups": 3, "padding": [1, 1, 1, 1, 1, 1]}),
     ((0, 3, 5, 5), (4, 3, 3, 3), {"stride": [2, 1]}),
+    # These are narrow, and large enough for oneDNN, in float32.
+    ((2, 16, 33, 30), (32, 4, 3, 3), {"groups": 4, "padding": [1, 1, 1, 1]}),
+    ((3, 12, 40, 41), (10, 12, 3, 4), {"stride": [2, 2], "padding": [1, 0, 0, 2]}),
+    ((1, 8, 12, 13, 14), (8, 8, 3, 3, 3), {"padding": [1, 1, 1, 0, 1, 1]}),
+    ((2, 24, 700), (8, 24, 5), {"dilation": [3], "padding": [4, 4]}),
     # These are large enough for Winograd's tiles, in float32.
     ((2, 16, 12, 12), (16, 16, 3, 3), {"padding": [1, 1, 1, 1]}),
     ((3, 21, 13, 10), (70, 21, 3, 3), {"padding": [0, 2, 1, 3]}),

@@ -51,6 +51,9 @@ View select_window(Selector *s, const View *operands, const Type *type)
         reads[i] = i == 1 && has_weights ? select_reshape(s, operands[i], &weights)
                                          : select_dense(s, select_convert(s, operands[i], lane));
     }
+    /* oneDNN cannot read a mirrored kernel where it lies. */
+    if (has_weights && c.prefers_onednn && reads[1].strides[0] < 0)
+        reads[1] = select_dense(s, reads[1]);
 
     bool is_forward = primitive == PRIM_CONV || primitive == PRIM_MAX_POOL;
     Task *task = add_task(s, is_forward ? TASK_MATMUL : TASK_OPAQUE, primitive);

@@ -4,20 +4,24 @@
 
 #include "ir/runtime/kernels/map.h"
 
-/* Enough pixels at once to hide the latency of each one's chain of sums. */
+/* Enough vectors at once to hide the latency of each one's chain of sums. */
 enum {
-    PIXELS = 4
+    CHAINS = 4
 };
 
 /* sum + x * w, or the greater of sum and x. */
 typedef Bits (*Fold)(Bits sum, Bits x, Bits w);
 
-/* What a kernel does for `pixels` windows and one vector of channels. */
+/* What a kernel does at once: a vector of `bytes` for each of `count` pixels, or else as many
+ * vectors of one pixel. The steps lead from one to the next. */
 typedef struct Strip {
     char *image;
     char *outputs;
     char *other;
-    int pixels;
+    ptrdiff_t image_step;
+    ptrdiff_t output_step;
+    ptrdiff_t weight_step;
+    int count;
     int64_t bytes;
 } Strip;
 
@@ -36,45 +40,70 @@ INLINE void store_strip(Strip strip, char *target, Bits vector)
         store_first(target, vector, strip.bytes);
 }
 
-INLINE void across_channels(const WindowRun *run, int64_t pixel, int pixels, StripKernel kernel)
+INLINE Strip strip_at(const WindowRun *run, int64_t pixel, int64_t at, int pixels, int64_t bytes)
 {
-    char *image = run->image + pixel * run->image_step;
-    char *outputs = run->outputs + pixel * run->output_step;
-    char *other = run->other + pixel * run->other_step;
-    int64_t at = 0;
+    return (Strip){
+        .image = run->image + pixel * run->image_step + at,
+        .outputs = run->outputs + pixel * run->output_step + at,
+        .other = run->other + pixel * run->other_step + at,
+        .image_step = run->image_step,
+        .output_step = run->output_step,
+        .count = pixels,
+        .bytes = bytes,
+    };
+}
+
+INLINE void across_channels(const WindowRun *run, int64_t pixel, int pixels, int64_t at,
+                            StripKernel kernel)
+{
     for (; at + VECTOR_BYTES <= run->bytes; at += VECTOR_BYTES)
-        kernel(run, (Strip){image + at, outputs + at, other + at, pixels, VECTOR_BYTES});
+        kernel(run, strip_at(run, pixel, at, pixels, VECTOR_BYTES));
     if (at < run->bytes)
-        kernel(run, (Strip){image + at, outputs + at, other + at, pixels, run->bytes - at});
+        kernel(run, strip_at(run, pixel, at, pixels, run->bytes - at));
+}
+
+INLINE void across_pixel(const WindowRun *run, int64_t pixel, int chains, StripKernel kernel)
+{
+    int64_t at = 0;
+    int64_t bytes = (int64_t)chains * VECTOR_BYTES;
+    for (; chains > 1 && at + bytes <= run->bytes; at += bytes) {
+        Strip strip = strip_at(run, pixel, at, chains, VECTOR_BYTES);
+        strip.image_step = strip.output_step = strip.weight_step = VECTOR_BYTES;
+        kernel(run, strip);
+    }
+    across_channels(run, pixel, 1, at, kernel);
 }
 
 /* The copy tells the compiler that no store changes the run. */
-INLINE void across_run(const WindowRun *given, int pixels, StripKernel kernel)
+INLINE void across_run(const WindowRun *given, int chains, StripKernel kernel)
 {
     const WindowRun run = *given;
     int64_t pixel = 0;
-    for (; pixels > 1 && pixel + pixels <= run.pixels; pixel += pixels)
-        across_channels(&run, pixel, pixels, kernel);
+    for (; chains > 1 && pixel + chains <= run.pixels; pixel += chains)
+        across_channels(&run, pixel, chains, 0, kernel);
     for (; pixel < run.pixels; pixel++)
-        across_channels(&run, pixel, 1, kernel);
+        across_pixel(&run, pixel, chains, kernel);
 }
 
 INLINE void fold_taps(const WindowRun *run, Strip strip, Bits start, bool has_weights, Fold fold)
 {
-    Bits sums[PIXELS];
+    Bits sums[CHAINS];
     UNROLLED
-    for (int p = 0; p < strip.pixels; p++)
-        sums[p] = start;
+    for (int i = 0; i < strip.count; i++)
+        sums[i] = start;
     for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
-        Bits w = has_weights ? load_strip(strip, strip.other + tap->weight) : start;
         const char *x = strip.image + tap->image;
         UNROLLED
-        for (int p = 0; p < strip.pixels; p++)
-            sums[p] = fold(sums[p], load_strip(strip, x + p * run->image_step), w);
+        for (int i = 0; i < strip.count; i++) {
+            Bits w = start;
+            if (has_weights)
+                w = load_strip(strip, strip.other + tap->weight + i * strip.weight_step);
+            sums[i] = fold(sums[i], load_strip(strip, x + i * strip.image_step), w);
+        }
     }
     UNROLLED
-    for (int p = 0; p < strip.pixels; p++)
-        store_strip(strip, strip.outputs + p * run->output_step, sums[p]);
+    for (int i = 0; i < strip.count; i++)
+        store_strip(strip, strip.outputs + i * strip.output_step, sums[i]);
 }
 
 INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
@@ -89,28 +118,32 @@ INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
 
 INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_add)
 {
-    Bits dy[PIXELS];
+    Bits dy[CHAINS];
     UNROLLED
-    for (int p = 0; p < strip.pixels; p++)
-        dy[p] = load_strip(strip, strip.outputs + p * run->output_step);
+    for (int i = 0; i < strip.count; i++)
+        dy[i] = load_strip(strip, strip.outputs + i * strip.output_step);
     for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
         const char *x = strip.image + tap->image;
-        Bits sum = load_strip(strip, strip.other + tap->weight);
+        char *dw = strip.other + tap->weight;
+        Bits sum = {0};
         UNROLLED
-        for (int p = 0; p < strip.pixels; p++)
-            sum = multiply_add(sum, load_strip(strip, x + p * run->image_step), dy[p]);
-        store_strip(strip, strip.other + tap->weight, sum);
+        for (int i = 0; i < strip.count; i++, dw += strip.weight_step) {
+            sum = i == 0 || strip.weight_step ? load_strip(strip, dw) : sum;
+            sum = multiply_add(sum, load_strip(strip, x + i * strip.image_step), dy[i]);
+            if (i + 1 == strip.count || strip.weight_step)
+                store_strip(strip, dw, sum);
+        }
     }
 }
 
-#define WINDOW_KERNEL(name, pixels, ...)                        \
+#define WINDOW_KERNEL(name, chains, ...)                        \
     INLINE void name##_strip(const WindowRun *run, Strip strip) \
     {                                                           \
         __VA_ARGS__;                                            \
     }                                                           \
     static void name(const WindowRun *run)                      \
     {                                                           \
-        across_run(run, pixels, name##_strip);                  \
+        across_run(run, chains, name##_strip);                  \
     }
 
 #define DEFINE_DEPTHWISE(V)                                                                        \
@@ -118,7 +151,7 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
     {                                                                                              \
         return (Bits)((V)x * (V)w + (V)sum);                                                       \
     }                                                                                              \
-    WINDOW_KERNEL(depthwise_##V, PIXELS, fold_taps(run, strip, (Bits){0}, true, multiply_add_##V)) \
+    WINDOW_KERNEL(depthwise_##V, CHAINS, fold_taps(run, strip, (Bits){0}, true, multiply_add_##V)) \
     WINDOW_KERNEL(input_gradient_##V, 1, spread_to_taps(run, strip, multiply_add_##V))
 
 #define DEFINE_MAX_POOL(V, lowest)                     \
@@ -127,7 +160,7 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
         (void)w;                                       \
         return (Bits)maximum_##V((V)peak, (V)x);       \
     }                                                  \
-    WINDOW_KERNEL(max_pool_##V, PIXELS,                \
+    WINDOW_KERNEL(max_pool_##V, CHAINS,                \
                   fold_taps(run, strip, (Bits)SPLAT(V, lowest), false, greater_##V))
 
 /* Three sweeps over a window: for its maximum, to count the winners, and to pay them. */
@@ -151,7 +184,7 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
         }                                                                                         \
     }                                                                                             \
     WINDOW_KERNEL(max_pool_gradient_##V, 1, share_among_winners_##V(run, strip))                  \
-    WINDOW_KERNEL(weight_gradient_##V, PIXELS, sum_into_weights(run, strip, multiply_add_##V))
+    WINDOW_KERNEL(weight_gradient_##V, CHAINS, sum_into_weights(run, strip, multiply_add_##V))
 
 DEFINE_DEPTHWISE(F32)
 DEFINE_DEPTHWISE(F64)

@@ -91,6 +91,7 @@ typedef struct Form {
 INLINE void transform_columns(Form form, const Square *square, const char *in, int64_t bytes,
                               F32 halfway[][LARGEST_SIDE])
 {
+    UNROLLED
     for (int j = 0; j < form.from; j++, in += square->in.column_stride) {
         F32 column[LARGEST_SIDE];
         unsigned present = square->columns >> j & 1 ? square->rows : 0;
@@ -113,6 +114,7 @@ INLINE F32 transform_vector(Form form, const Square *square, int64_t at, int64_t
     transform_columns(form, square, square->in.data + at, bytes, halfway);
     F32 taint = {0};
     char *out = square->out.data + at;
+    UNROLLED
     for (int i = 0; i < form.to; i++, out += square->out.row_stride) {
         F32 row[LARGEST_SIDE], results[LARGEST_SIDE], sum = {0};
         UNROLLED

@@ -96,9 +96,7 @@ static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *
     }
     prepared->x = x;
     prepared->code = tile_assemble(loader, step);
-    tile_lay_out(loader, prepared->code, conv->block_columns);
-    tile_keep_totals_private(prepared->code);
-    conv->scratch_bytes = prepared->code->scratch_bytes;
+    conv_prepare_tiles(conv, loader, prepared->code);
     return prepared;
 }
 

@@ -236,8 +236,13 @@ static Status report_failure(const TileJob *job)
 
 Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker))
 {
-    const TileCode *code = job->code;
     run_workers(job->frame, workers, work, job);
+    return tile_end_job(job, workers);
+}
+
+Status tile_end_job(const TileJob *job, int workers)
+{
+    const TileCode *code = job->code;
     for (int i = 0; code->has_private_totals && i < code->totals_slots.count; i++)
         join_totals(job, &code->slots.items[code->totals_slots.items[i]], workers);
     return job->failed_call ? report_failure(job) : STATUS_OK;

@@ -42,4 +42,7 @@ void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Rang
 /* Runs `work`, then joins the workers' totals and reports a failed check. */
 Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker));
 
+/* The second half of that, for a runner that starts its workers itself. */
+Status tile_end_job(const TileJob *job, int workers);
+
 #endif

@@ -15,6 +15,13 @@ Conv conv_describe(const Loader *loader, const Step *step, DType lane)
     return conv;
 }
 
+void conv_prepare_tiles(Conv *conv, Loader *loader, TileCode *code)
+{
+    tile_lay_out(loader, code, conv->block_columns);
+    tile_keep_totals_private(code);
+    conv->scratch_bytes = code->scratch_bytes;
+}
+
 void conv_divide_units(Conv *conv, int64_t units)
 {
     int parts = conv->workers;

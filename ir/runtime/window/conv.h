@@ -58,6 +58,9 @@ void conv_divide_units(Conv *conv, int64_t units);
 Range conv_unit_share(const Sweep *sweep, int64_t units);
 Worker conv_pixel_part(const Sweep *sweep);
 
+/* Given `block_columns`, lays out the tile program, which takes the first of the scratch. */
+void conv_prepare_tiles(Conv *conv, Loader *loader, TileCode *code);
+
 /* Given `block_depth`, sets `block_pixels` and claims the scratch for a block of patches. */
 void conv_claim_patches(Conv *conv, int64_t budget_bytes, int64_t most_pixels);
 void conv_claim_taps(Conv *conv);

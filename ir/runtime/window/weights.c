@@ -56,15 +56,34 @@ static void pack_share(void *context, Worker worker)
     job->weights->pack(&sweep, job->weights->operand, job->frame);
 }
 
+static uint64_t current_version(const Weights *weights, const Frame *frame)
+{
+    return weights->is_constant ? 1 : frame->bindings->variables_version;
+}
+
+char *weights_address(const Weights *weights, const Frame *frame)
+{
+    return weights->kept ? weights->kept : frame->shared;
+}
+
+bool weights_are_fresh(const Weights *weights, const Frame *frame)
+{
+    return weights->version != 0 && weights->version == current_version(weights, frame);
+}
+
+void weights_mark_fresh(Weights *weights, const Frame *frame)
+{
+    weights->version = weights->kept ? current_version(weights, frame) : 0;
+}
+
 char *weights_packed(Weights *weights, const Conv *conv, const Frame *frame)
 {
-    uint64_t version = weights->is_constant ? 1 : frame->bindings->variables_version;
-    if (weights->kept && version != 0 && version == weights->version)
-        return weights->kept;
-    PackingJob job = {weights, frame, {conv, .w = weights->kept ? weights->kept : frame->shared}};
-    double cycles = 4.0 * (double)operand_count(weights->operand);
-    run_workers(frame, workers_for(conv->workers, cycles), pack_share, &job);
-    weights->version = version;
+    PackingJob job = {weights, frame, {conv, .w = weights_address(weights, frame)}};
+    if (!weights_are_fresh(weights, frame)) {
+        double cycles = 4.0 * (double)operand_count(weights->operand);
+        run_workers(frame, workers_for(conv->workers, cycles), pack_share, &job);
+        weights_mark_fresh(weights, frame);
+    }
     return job.sweep.w;
 }
 

@@ -15,6 +15,11 @@ Weights *weights_new(Loader *loader, const Operand *operand, Packer pack, int64_
 /* Packs them first, if need be. */
 char *weights_packed(Weights *weights, const Conv *conv, const Frame *frame);
 
+/* For a step that packs them itself, and gave no Packer. */
+char *weights_address(const Weights *weights, const Frame *frame);
+bool weights_are_fresh(const Weights *weights, const Frame *frame);
+void weights_mark_fresh(Weights *weights, const Frame *frame);
+
 /* Copies elements of `dtype`, with any strides, into dense rows of its lane. */
 void weights_load(const Conv *conv, DType dtype, Matrix out, Matrix in, int64_t rows,
                   int64_t columns);

@@ -5,10 +5,7 @@
 enum {
     KERNEL_SIDE = 3,
     ALL_PRESENT = (1 << WINOGRAD_INPUTS) - 1,
-    /* Weights that the L2 cache cannot keep need more tiles in a block to repay their fetching. */
-    CACHED_WEIGHT_BYTES = 640 << 10,
-    FEW_TILES = 2 * GEMM_ROWS,
-    MANY_TILES = 5 * GEMM_ROWS,
+    BLOCK_TILES = 4 * GEMM_ROWS, /* Enough to repay the fetching of the weights. */
     SUMMED_TILES = 32,
     MOST_SUMMED_CHANNELS = 8 * GEMM_ROWS,
     FALLBACK_SHARE = 16, /* Of the blocks' budget. */
@@ -159,9 +156,8 @@ void winograd_pack(const Sweep *sweep, int64_t panel, Range channels)
 
 void winograd_prepare(Conv *conv)
 {
-    bool is_cached = winograd_packed_bytes(conv) / conv->unit_parts <= CACHED_WEIGHT_BYTES;
     int64_t share = divide_up(winograd_tiles(&conv->shape), conv->workers / conv->unit_parts);
-    conv->block_tiles = round_up(even_parts(share, is_cached ? FEW_TILES : MANY_TILES), GEMM_ROWS);
+    conv->block_tiles = round_up(even_parts(share, BLOCK_TILES), GEMM_ROWS);
     conv->input_points = claim_points(conv, conv->block_tiles, conv->channels);
     conv->point_sums = claim_points(conv, conv->block_tiles, conv->block_columns);
     int64_t band_pixels = conv->block_tiles * WINOGRAD_OUTPUTS * WINOGRAD_OUTPUTS;

@@ -1,0 +1,138 @@
+/* The convolutions that prefer oneDNN. A forward one takes a few images at a
+ * time, so that its tile program finds them in cache. */
+#include "ir/runtime/onednn.h"
+#include "ir/runtime/window/weights.h"
+
+typedef struct LibraryConv {
+    Conv conv;
+    Dnn *dnn;
+    Dnn *weight_copy;
+    const Operand *operands; /* The primitive's two. */
+    Weights *weights;        /* Unless it makes their gradient. */
+    TileCode *code;          /* Of a forward one. */
+    int64_t images;          /* In one call. */
+    size_t library_scratch;  /* Offsets into the shared scratch, which begins with the weights. */
+    size_t results;
+} LibraryConv;
+
+typedef struct Job {
+    TileJob tiles;
+    Range pixels;
+} Job;
+
+static void finish_images(void *context, Worker worker)
+{
+    Job *job = context;
+    const LibraryConv *step = job->tiles.prepared;
+    Sweep sweep = {&step->conv, worker, .y = job->tiles.frame->shared + step->results};
+    sweep.job = &job->tiles;
+    Range share = worker_share(worker, range_length(job->pixels), 1);
+    Range pixels = {job->pixels.start + share.start, job->pixels.start + share.end};
+    if (job->pixels.start == 0)
+        tile_begin(sweep.job, worker);
+    conv_finish(&sweep, pixels, (Range){0, step->conv.shape.features},
+                conv_output_rows(&sweep, share.start, 0).data);
+}
+
+static bool convolve(const LibraryConv *step, const Frame *frame, char *weights, Job *job)
+{
+    const Convolution *c = &step->conv.shape;
+    int64_t pixels = step->conv.pixels / c->batch;
+    int64_t image_bytes = operand_count(step->operands) / c->batch * step->conv.size;
+    for (int64_t image = 0; image < c->batch; image += step->images) {
+        char *operands[] = {operand_data(frame, step->operands) + image * image_bytes, weights,
+                            frame->shared + step->results};
+        if (!dnn_run(step->dnn, 0, operands, frame->shared + step->library_scratch))
+            return false;
+        job->pixels = (Range){image * pixels, (image + step->images) * pixels};
+        run_workers(frame, step->conv.workers, finish_images, job);
+    }
+    return true;
+}
+
+static bool run_weight_gradient(const Step *step, const LibraryConv *prepared, const Frame *frame)
+{
+    char *scratch = frame->shared + prepared->library_scratch;
+    char *operands[] = {operand_data(frame, prepared->operands),
+                        operand_data(frame, prepared->operands + 1), frame->shared,
+                        operand_data(frame, step->writes.items)};
+    return dnn_run(prepared->dnn, 0, operands, scratch) &&
+           dnn_run(prepared->weight_copy, 0, operands + 2, scratch);
+}
+
+static bool run_with_weights(const Step *step, const LibraryConv *prepared, const Frame *frame,
+                             Job *job)
+{
+    char *scratch = frame->shared + prepared->library_scratch;
+    char *weights = weights_address(prepared->weights, frame);
+    if (!weights_are_fresh(prepared->weights, frame)) {
+        char *sides[] = {operand_data(frame, prepared->operands + 1), weights};
+        if (!dnn_run(prepared->weight_copy, 0, sides, scratch))
+            return false;
+        weights_mark_fresh(prepared->weights, frame);
+    }
+    if (step->kind == STEP_CONV)
+        return convolve(prepared, frame, weights, job);
+    char *operands[] = {operand_data(frame, prepared->operands), weights,
+                        operand_data(frame, step->writes.items)};
+    return dnn_run(prepared->dnn, 0, operands, scratch);
+}
+
+static Status run(const Step *step, const void *context, const Frame *frame)
+{
+    const LibraryConv *prepared = context;
+    Job job = {{prepared->code, frame, prepared}};
+    if (!(prepared->weights ? run_with_weights(step, prepared, frame, &job)
+                            : run_weight_gradient(step, prepared, frame)))
+        return dnn_failure(step, frame->error);
+    return prepared->code ? tile_end_job(&job.tiles, prepared->conv.workers) : STATUS_OK;
+}
+
+static bool make_primitives(Loader *loader, const Step *step, LibraryConv *prepared)
+{
+    Convolution part = prepared->conv.shape;
+    part.batch = prepared->images;
+    int threads = prepared->conv.workers > 1 ? loader->threads : 1;
+    prepared->dnn = dnn_convolution(loader, step->kind, &part, threads);
+    if (!prepared->dnn)
+        return false;
+    Operand weight = prepared->operands[1];
+    int64_t dense[] = {prepared->conv.channels * part.features, part.features, 1};
+    if (step->kind == STEP_CONV_WEIGHT_GRADIENT)
+        weight.strides = dense;
+    prepared->weight_copy = dnn_weight_copy(loader, prepared->dnn, &part, &weight);
+    return prepared->weight_copy != NULL;
+}
+
+static const void *prepare(Loader *loader, const Step *step)
+{
+    if (!step_convolution(step).prefers_onednn)
+        return NULL;
+    LibraryConv *prepared = NEW(loader->arena, LibraryConv);
+    Conv *conv = &prepared->conv;
+    *conv = conv_describe(loader, step, DTYPE_FLOAT32);
+    prepared->operands = &step->reads.items[step->reads.count - 2];
+    prepared->images =
+        step->kind == STEP_CONV ? convolution_images_at_once(&conv->shape) : conv->shape.batch;
+    if (!make_primitives(loader, step, prepared))
+        return NULL;
+
+    int64_t weight_bytes = (int64_t)dnn_weight_bytes(prepared->dnn);
+    size_t used = (size_t)round_up(weight_bytes, CACHE_LINE_BYTES);
+    prepared->library_scratch =
+        scratch_claim(&used, max_int((int64_t)dnn_scratch_bytes(prepared->dnn),
+                                     (int64_t)dnn_scratch_bytes(prepared->weight_copy)));
+    if (step->kind != STEP_CONV_WEIGHT_GRADIENT)
+        prepared->weights = weights_new(loader, prepared->operands + 1, NULL, weight_bytes);
+    if (step->kind == STEP_CONV) {
+        conv->block_columns = conv->shape.features;
+        conv_prepare_tiles(conv, loader, prepared->code = tile_assemble(loader, step));
+        loader_reserve_scratch(loader, conv->scratch_bytes);
+        int64_t pixels = conv->pixels / conv->shape.batch * prepared->images;
+        prepared->results = scratch_claim(&used, pixels * conv->shape.features * conv->size);
+    }
+    loader_reserve_shared(loader, used);
+    return prepared;
+}
+
+const Runner onednn_conv_runner = {prepare, run};
