@@ -1,9 +1,9 @@
 /* Puts arithmetic in the order in which its operands lie in memory.
  *
- * Transposes sink past elementwise ops and reductions, and cancel where they meet, so activations
- * stay channels-last from one convolution to the next. Broadcasts sink too, so that no element is
- * computed twice. A matmul is turned round to suit its reader, and one with a vector becomes a
- * reduction. */
+ * Transposes sink past elementwise ops, reductions, slices and joins, and cancel where they meet,
+ * so activations stay channels-last from one convolution to the next. Broadcasts sink too, so that
+ * no element is computed twice. A matmul is turned round to suit its reader, and one with a vector
+ * becomes a reduction. */
 #include "ir/ops/emit.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewrite.h"
@@ -120,6 +120,55 @@ static Value *sink_past_reduction(Builder *b, const Node *node)
     return transpose(b, ir_reduce(b, node->op->primitive, source_of(operand), moved), &permutation);
 }
 
+/* The permutation of the largest operand that has a layout, if that one is contiguous along
+ * another axis than its last. */
+static bool find_leading_permutation(Values operands, Shape *permutation)
+{
+    const Value *largest = NULL;
+    FOR_EACH (operand, operands) {
+        bool is_laid_out = value_primitive(operand) != PRIM_EXPAND;
+        if (is_laid_out && (!largest || count_of(operand) > count_of(largest)))
+            largest = operand;
+    }
+    if (!largest || value_primitive(largest) != PRIM_TRANSPOSE)
+        return false;
+    *permutation = permutation_of(largest);
+    int last = permutation->rank - 1;
+    return permutation->rank >= LEAST_RANK_TO_SINK && permutation->dims[last] != last;
+}
+
+static Shape permuted(Shape list, const Shape *permutation)
+{
+    Shape result = {list.rank};
+    for (int axis = 0; axis < list.rank; axis++)
+        result.dims[axis] = list.dims[permutation->dims[axis]];
+    return result;
+}
+
+/* Slices, joins and padding between two convolutions. */
+static Value *sink_past_movement(Builder *b, const Node *node)
+{
+    Shape permutation;
+    if (!find_leading_permutation(node->in, &permutation))
+        return NULL;
+    Shape inverse = inverse_of(&permutation);
+    Values sources = {0};
+    FOR_EACH (operand, node->in)
+        give(b, &sources, transpose(b, operand, &inverse));
+    if (node->op->primitive == PRIM_CONCAT) {
+        int axis = axis_resolve(attr_int(node, "axis"), permutation.rank);
+        return transpose(b, ir_concat(b, sources, (int)permutation.dims[axis]), &permutation);
+    }
+    Shape start = permuted(attr_shape(node, "start"), &inverse);
+    Shape step = permuted(attr_shape(node, "step"), &inverse);
+    Value *moved =
+        node->op->primitive == PRIM_SLICE
+            ? ir_slice(b, sources.items[0], start.dims, step.dims,
+                       permuted(attr_shape(node, "shape"), &inverse))
+            : ir_update_slice(b, sources.items[0], sources.items[1], start.dims, step.dims);
+    return transpose(b, moved, &permutation);
+}
+
 static bool has_transposed_matrices(const Value *x)
 {
     return value_primitive(x) == PRIM_TRANSPOSE &&
@@ -170,6 +219,8 @@ static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transpos
         return sink_past_elementwise(b, node);
     if (primitive_is_reduction(primitive))
         return sink_past_reduction(b, node);
+    if (primitive == PRIM_SLICE || primitive == PRIM_CONCAT || primitive == PRIM_UPDATE_SLICE)
+        return sink_past_movement(b, node);
     if (primitive == PRIM_TRANSPOSE)
         return merge_transpose(b, node);
     return primitive == PRIM_MATMUL ? lay_out_matmul(b, node, is_read_transposed) : NULL;

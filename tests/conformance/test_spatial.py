@@ -358,3 +358,25 @@ class Networks(ArrayTest):
                 for name, value in expected.items():
                     error = np.abs(actual[name] - value.detach().numpy()).max()
                     self.assertLess(error, tolerance * value.abs().max().item(), name)
+
+    def test_slices_joins_and_padding_between_convolutions(self):
+        inputs = {"x": self.normal(2, 4, 6, 5), "w": self.normal(6, 4, 1, 1)}
+        inputs["v"] = self.normal(3, 7, 2, 3)
+        ops = [
+            op("conv", ["x", "w"], "a"),
+            op("slice", ["a"], "b", start=[5], stop=[0], step=[-2], axis=[1]),
+            op("concat", ["b", "x"], "c", axis=1),
+            op("concat", ["c", "c"], "d", axis=-1),
+            op("constant_pad", ["d"], "e", pads=[1, 2, 0, 1]),
+            op("conv", ["e", "v"], "y"),
+            op("sumsquare", ["y"], "loss"),
+            op("grad", ["loss", "x", "w"], ["dx", "dw"]),
+        ]
+        x, w, v = (torch.tensor(array, requires_grad=True) for array in inputs.values())
+        c = torch.cat([F.conv2d(x, w)[:, [5, 3, 1]], x], 1)
+        y = F.conv2d(F.pad(torch.cat([c, c], -1), [1, 2, 0, 1]), v)
+        results = [y, *torch.autograd.grad(y.square().sum(), [x, w])]
+        expected = {name: t.detach().numpy() for name, t in zip(["y", "dx", "dw"], results)}
+        declared = [declare(name, array) for name, array in inputs.items()]
+        document = {"inputs": declared, "ops": ops, "outputs": list(expected)}
+        self.check_document(document, inputs, expected)
