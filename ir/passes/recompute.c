@@ -7,8 +7,8 @@
 
 #include "ir/ops/registry.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/recompute/trial.h"
 #include "ir/passes/rewrite.h"
-#include "ir/passes/trial.h"
 
 /* In FLOPs per byte saved. */
 #define LOWEST_PRICE 0.25

@@ -2,8 +2,8 @@
  *
  * The forward nodes of a region fall into segments. What one segment hands to a later one is kept,
  * so the backward pass can replay each segment by itself. Every function here may bail. */
-#ifndef GRAPHKILN_IR_PASSES_REPLAY_H
-#define GRAPHKILN_IR_PASSES_REPLAY_H
+#ifndef GRAPHKILN_IR_PASSES_RECOMPUTE_REPLAY_H
+#define GRAPHKILN_IR_PASSES_RECOMPUTE_REPLAY_H
 
 #include "ir/core/builder.h"
 

@@ -1,8 +1,8 @@
-#include "ir/passes/pack.h"
+#include "ir/passes/memory/pack.h"
 
 #include <stdlib.h>
 
-#include "ir/passes/occupancy.h"
+#include "ir/passes/memory/occupancy.h"
 #include "ir/plan/storage.h"
 #include "tests/support/suite.h"
 

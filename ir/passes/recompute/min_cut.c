@@ -1,5 +1,5 @@
 /* Dinic's algorithm: each phase fills every shortest path that still has room. */
-#include "ir/passes/min_cut.h"
+#include "ir/passes/recompute/min_cut.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Which addresses are taken at which moments. Every function here may bail. */
-#ifndef GRAPHKILN_IR_PASSES_OCCUPANCY_H
-#define GRAPHKILN_IR_PASSES_OCCUPANCY_H
+#ifndef GRAPHKILN_IR_PASSES_MEMORY_OCCUPANCY_H
+#define GRAPHKILN_IR_PASSES_MEMORY_OCCUPANCY_H
 
 #include <stdint.h>
 

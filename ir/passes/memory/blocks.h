@@ -1,6 +1,6 @@
 /* What the passes over a plan's blocks have in common. Every function here may bail. */
-#ifndef GRAPHKILN_IR_PASSES_BLOCKS_H
-#define GRAPHKILN_IR_PASSES_BLOCKS_H
+#ifndef GRAPHKILN_IR_PASSES_MEMORY_BLOCKS_H
+#define GRAPHKILN_IR_PASSES_MEMORY_BLOCKS_H
 
 #include "ir/plan/storage.h"
 

@@ -2,7 +2,7 @@
  * overwrite a value in place, it must follow that value's other readers, and for a variable all
  * that can fail. Wishes may form cycles, as in a swap; those that do are dropped, and cost a copy.
  */
-#include "ir/passes/dependencies.h"
+#include "ir/passes/memory/dependencies.h"
 
 #include <stdlib.h>
 

@@ -4,8 +4,8 @@
  * loop or a branch reads and writes lives for all of those; what only its blocks use does not. */
 #include <stdlib.h>
 
-#include "ir/passes/assign.h"
-#include "ir/passes/pack.h"
+#include "ir/passes/memory/assign.h"
+#include "ir/passes/memory/pack.h"
 #include "ir/plan/report.h"
 
 typedef struct Timeline {

@@ -6,8 +6,8 @@
 #include <math.h>
 
 #include "ir/ops/primitives/window.h"
-#include "ir/passes/min_cut.h"
-#include "ir/passes/replay.h"
+#include "ir/passes/recompute/min_cut.h"
+#include "ir/passes/recompute/replay.h"
 
 /* Bound by memory, an element takes about as long as this many FLOPs of a matmul. */
 #define FLOPS_PER_ELEMENT 8.0

@@ -1,4 +1,4 @@
-#include "ir/passes/min_cut.h"
+#include "ir/passes/recompute/min_cut.h"
 
 #include <math.h>
 #include <stdlib.h>

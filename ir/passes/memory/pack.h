@@ -1,6 +1,6 @@
 /* Packs blocks of memory with known lifetimes into one address range. */
-#ifndef GRAPHKILN_IR_PASSES_PACK_H
-#define GRAPHKILN_IR_PASSES_PACK_H
+#ifndef GRAPHKILN_IR_PASSES_MEMORY_PACK_H
+#define GRAPHKILN_IR_PASSES_MEMORY_PACK_H
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 /* The orders that the steps of a block may run in. Every function here may bail. */
-#ifndef GRAPHKILN_IR_PASSES_DEPENDENCIES_H
-#define GRAPHKILN_IR_PASSES_DEPENDENCIES_H
+#ifndef GRAPHKILN_IR_PASSES_MEMORY_DEPENDENCIES_H
+#define GRAPHKILN_IR_PASSES_MEMORY_DEPENDENCIES_H
 
-#include "ir/passes/blocks.h"
+#include "ir/passes/memory/blocks.h"
 
 /* How a buffer is used in its block. Steps are known by their places there. */
 typedef struct Usage {

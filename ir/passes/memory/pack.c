@@ -1,12 +1,12 @@
 /* Each allocation in turn, the largest first, takes the lowest offset that is free for all of its
  * life. Low addresses are thus used again and again, and stay in cache. If the result is not close
  * to the most bytes that are live at once, other orders are tried, for a bounded amount of work. */
-#include "ir/passes/pack.h"
+#include "ir/passes/memory/pack.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "ir/passes/occupancy.h"
+#include "ir/passes/memory/occupancy.h"
 
 enum {
     MAX_ROUNDS = 64,

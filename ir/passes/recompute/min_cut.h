@@ -1,6 +1,6 @@
 /* Minimum cuts of a flow network. Every function here may bail. */
-#ifndef GRAPHKILN_IR_PASSES_MIN_CUT_H
-#define GRAPHKILN_IR_PASSES_MIN_CUT_H
+#ifndef GRAPHKILN_IR_PASSES_RECOMPUTE_MIN_CUT_H
+#define GRAPHKILN_IR_PASSES_RECOMPUTE_MIN_CUT_H
 
 #include "ir/core/arena.h"
 

@@ -1,7 +1,7 @@
 /* Location never changes what a step sees: it reads a copy that is brought in just before,
  * and a new value is written back just after. Loops and branches take a variable that they only
  * read where it lies, and bring it in inside. A take fetches just the rows that it picks. */
-#include "ir/passes/assign.h"
+#include "ir/passes/memory/assign.h"
 
 typedef struct Residence {
     bool is_remote;

@@ -1,8 +1,8 @@
 /* The stages of memory assignment, in order. They take a scheduled plan, and may bail. */
-#ifndef GRAPHKILN_IR_PASSES_ASSIGN_H
-#define GRAPHKILN_IR_PASSES_ASSIGN_H
+#ifndef GRAPHKILN_IR_PASSES_MEMORY_ASSIGN_H
+#define GRAPHKILN_IR_PASSES_MEMORY_ASSIGN_H
 
-#include "ir/passes/blocks.h"
+#include "ir/passes/memory/blocks.h"
 
 /* Brings off-chip and sharded variables in before each use, and writes them back. */
 void place_variables(Arena *arena, Plan *plan);

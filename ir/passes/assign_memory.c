@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "ir/passes/assign.h"
+#include "ir/passes/memory/assign.h"
 #include "ir/passes/passes.h"
 #include "ir/plan/report.h"
 

@@ -1,6 +1,6 @@
-#include "ir/passes/trial.h"
+#include "ir/passes/recompute/trial.h"
 
-#include "ir/passes/assign.h"
+#include "ir/passes/memory/assign.h"
 #include "ir/passes/passes.h"
 #include "ir/plan/report.h"
 

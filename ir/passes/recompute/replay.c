@@ -1,7 +1,7 @@
 /* A replayed value is rebuilt just before the first backward node that reads it. What it is rebuilt
  * from passes through a barrier together with the latest gradient, so that no compiler, ours or one
  * that we export to, can merge the two computations or run the second early. */
-#include "ir/passes/replay.h"
+#include "ir/passes/recompute/replay.h"
 
 #include "ir/core/map.h"
 #include "ir/ops/registry.h"

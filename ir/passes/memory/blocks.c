@@ -1,4 +1,4 @@
-#include "ir/passes/blocks.h"
+#include "ir/passes/memory/blocks.h"
 
 #include "ir/plan/report.h"
 

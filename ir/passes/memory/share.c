@@ -6,7 +6,7 @@
  * results that could not be pinned are copied, all as if at once. */
 #include <limits.h>
 
-#include "ir/passes/assign.h"
+#include "ir/passes/memory/assign.h"
 
 typedef struct Life {
     int writer; /* Its place in the block, or NO_STEP. */

@@ -1,6 +1,6 @@
 /* A segment tree over time, whose nodes hold sorted address ranges. Ranges that touch are merged,
  * so a tight packing keeps the lists short however many blocks are live together. */
-#include "ir/passes/occupancy.h"
+#include "ir/passes/memory/occupancy.h"
 
 #include <string.h>
 
