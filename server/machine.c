@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* The number at `position` in a file. NAN for "max", -1 or no file: fmin() passes over it. */
-static double read_limit(const char *folder, const char *name, int position)
+static double read_number(const char *folder, const char *name, int position)
 {
     char path[PATH_MAX + NAME_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -19,17 +19,17 @@ static double read_limit(const char *folder, const char *name, int position)
     char words[2][32];
     int count = fscanf(file, "%31s %31s", words[0], words[1]);
     fclose(file);
-    double limit = position < count ? strtod(words[position], NULL) : 0;
-    return limit > 0 ? limit : NAN;
+    double number = position < count ? strtod(words[position], NULL) : 0;
+    return number > 0 ? number : NAN;
 }
 
 static void tighten(Share *share, const char *folder)
 {
     double memory =
-        fmin(read_limit(folder, "memory.max", 0), read_limit(folder, "memory.limit_in_bytes", 0));
-    double cpus = fmin(read_limit(folder, "cpu.max", 0) / read_limit(folder, "cpu.max", 1),
-                       read_limit(folder, "cpu.cfs_quota_us", 0) /
-                           read_limit(folder, "cpu.cfs_period_us", 0));
+        fmin(read_number(folder, "memory.max", 0), read_number(folder, "memory.limit_in_bytes", 0));
+    double cpus = fmin(read_number(folder, "cpu.max", 0) / read_number(folder, "cpu.max", 1),
+                       read_number(folder, "cpu.cfs_quota_us", 0) /
+                           read_number(folder, "cpu.cfs_period_us", 0));
     share->memory_bytes = fmin(share->memory_bytes, memory);
     share->cpus = fmin(share->cpus, cpus);
 }
@@ -72,4 +72,9 @@ Share machine_share(void)
     share.memory_bytes = fmin(share.memory_bytes, ram);
     share.cpus = fmin(share.cpus, omp_get_num_procs());
     return share;
+}
+
+double resident_bytes(void)
+{
+    return read_number("/proc/self", "statm", 1) * (double)sysconf(_SC_PAGESIZE);
 }

@@ -1,4 +1,4 @@
-/* How much of the machine this process may use. */
+/* How much of the machine this process may use, and does. */
 #ifndef GRAPHKILN_SERVER_MACHINE_H
 #define GRAPHKILN_SERVER_MACHINE_H
 
@@ -13,5 +13,7 @@ Share machine_share(void);
 /* The tightest limits of the cgroups (version 1 or 2) that `membership`, a file in the form of
  * /proc/self/cgroup, names under `mount`, and of their ancestors. Infinite where there is none. */
 Share cgroup_share(const char *membership, const char *mount);
+
+double resident_bytes(void);
 
 #endif

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "ir/core/memory.h"
+#include "server/machine.h"
 #include "server/version.h"
 
 static const double bucket_seconds[] = {0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1,
@@ -90,17 +90,6 @@ static void write_latency(Writer *text, RouteMetrics *route, int index)
     write_format(text, "} %.9f\n", 1e-9 * (double)route->nanoseconds);
     write_route_sample(text, "graphkiln_request_seconds_count", index);
     write_format(text, "} %lld\n", count);
-}
-
-static double resident_bytes(void)
-{
-    char pages[32] = "0";
-    FILE *file = fopen("/proc/self/statm", "re");
-    if (!file)
-        return 0;
-    int found = fscanf(file, "%*s %31s", pages);
-    fclose(file);
-    return found == 1 ? strtod(pages, NULL) * (double)sysconf(_SC_PAGESIZE) : 0;
 }
 
 static double cpu_seconds(void)

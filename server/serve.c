@@ -1,16 +1,21 @@
 /* `graphkiln serve`: starts the daemon's parts, looks after them, and stops them in order. */
+#include <malloc.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ir/core/memory.h"
 #include "server/command.h"
 #include "server/http.h"
+#include "server/machine.h"
 #include "server/metrics.h"
 #include "server/version.h"
 
 enum {
     PATROL_NANOSECONDS = 100000000,
     PATROLS_PER_MAINTENANCE = 10,
+    SLACK_BYTES = 32 << 20,
     DRAIN_MICROSECONDS = 1000
 };
 
@@ -108,14 +113,34 @@ static void maintain_store(Store *store, bool *was_full)
     *was_full = full;
 }
 
+static double unbooked_bytes(void)
+{
+    return resident_bytes() - (double)memory_in_use();
+}
+
+/* malloc keeps freed memory for the thread that used it, where the ledger no longer counts it but
+ * a cgroup does. `usual` is what is resident beyond the ledger when none is kept so. */
+static void return_freed_memory(double *usual)
+{
+    double unbooked = unbooked_bytes();
+    if (unbooked > *usual + SLACK_BYTES) {
+        malloc_trim(0);
+        *usual = unbooked_bytes();
+    }
+    *usual = fmin(*usual, unbooked);
+}
+
 static void look_after(Server *server, const sigset_t *stop_signals)
 {
     const struct timespec interval = {.tv_nsec = PATROL_NANOSECONDS};
     bool disk_full = false;
+    double usual_unbooked = unbooked_bytes();
     for (uint64_t round = 1; sigtimedwait(stop_signals, NULL, &interval) < 0; round++) {
         watchdog_patrol(&server->watchdog);
-        if (round % PATROLS_PER_MAINTENANCE == 0)
+        if (round % PATROLS_PER_MAINTENANCE == 0) {
+            return_freed_memory(&usual_unbooked);
             maintain_store(server->store, &disk_full);
+        }
     }
 }
 
