@@ -8,6 +8,7 @@
 #include "store/internal.h"
 
 enum {
+    MICROSECONDS = 1000000,
     USE_SLOTS = 4096,
     USE_PROBES = 16,
     USE_ID_SIZE = 72
@@ -16,6 +17,7 @@ enum {
 /* A hash set. Under a flood of different ids it forgets some, which only blurs their order. */
 struct Uses {
     int count;
+    int64_t first_at;
     struct {
         int64_t at; /* 0 in a free slot. */
         char id[USE_ID_SIZE];
@@ -31,7 +33,7 @@ int64_t use_time(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return (int64_t)now.tv_sec * MICROSECONDS + now.tv_nsec / 1000;
 }
 
 void store_touch_artifact(Store *store, const char *id)
@@ -48,6 +50,8 @@ void store_touch_artifact(Store *store, const char *id)
         size_t slot = (hash + probe) % USE_SLOTS;
         if (uses->slots[slot].at && strcmp(uses->slots[slot].id, id) != 0)
             continue;
+        if (uses->count == 0)
+            uses->first_at = now;
         uses->count += !uses->slots[slot].at;
         uses->slots[slot].at = now;
         memcpy(uses->slots[slot].id, id, length + 1);
@@ -56,12 +60,14 @@ void store_touch_artifact(Store *store, const char *id)
     pthread_mutex_unlock(&store->lock);
 }
 
-bool uses_pending(Store *store)
+bool uses_due(Store *store, int64_t patience_seconds)
 {
+    int64_t cutoff = use_time() - patience_seconds * MICROSECONDS;
     pthread_mutex_lock(&store->lock);
-    bool pending = store->uses->count > 0;
+    const Uses *uses = store->uses;
+    bool due = uses->count > USE_SLOTS / 2 || (uses->count > 0 && uses->first_at <= cutoff);
     pthread_mutex_unlock(&store->lock);
-    return pending;
+    return due;
 }
 
 void uses_record(Db *db, Change *change)

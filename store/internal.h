@@ -108,7 +108,9 @@ int64_t artifact_key(Db *db, const char *id);
 
 Uses *uses_create(void);
 int64_t use_time(void);
-bool uses_pending(Store *store);
+
+/* Whether the uses in memory are many, or have waited this long. An eviction takes them anyway. */
+bool uses_due(Store *store, int64_t patience_seconds);
 void uses_record(Db *db, Change *change);
 
 /* Evicts artifacts other than `spared` until the store fits its cap. False if it cannot. */

@@ -11,6 +11,7 @@
 enum {
     PRIVATE_FILE = S_IRUSR | S_IWUSR,
     FREE_PAGES_KEPT = 256,
+    USES_PATIENCE_SECONDS = 60,
     LOG_BYTES = 4 << 20, /* About what the log holds when SQLite empties it, and starts again. */
     VACUUM_ROUNDS = 32
 };
@@ -119,10 +120,10 @@ StoreStatus store_open(StoreConfig config, Store **opened, StoreError *error)
     return error->status;
 }
 
-static void record_pending_uses(Store *store)
+static void record_uses(Store *store, int64_t patience_seconds)
 {
     StoreError ignored;
-    if (uses_pending(store))
+    if (uses_due(store, patience_seconds))
         change_commit(store, &(Change){.apply = uses_record}, &ignored);
 }
 
@@ -131,7 +132,7 @@ void store_close(Store *store)
     if (!store)
         return;
     if (store->writer)
-        record_pending_uses(store);
+        record_uses(store, 0);
     while (store->idle_readers) {
         Db *reader = store->idle_readers;
         store->idle_readers = reader->next_idle;
@@ -193,5 +194,5 @@ void store_maintain(Store *store)
         store->stats.disk_full = false;
         pthread_mutex_unlock(&store->lock);
     }
-    record_pending_uses(store);
+    record_uses(store, USES_PATIENCE_SECONDS);
 }

@@ -3,6 +3,7 @@
 import argparse
 import concurrent.futures
 import contextlib
+import json
 import random
 
 import harness
@@ -32,7 +33,10 @@ class Subject:
         assert self.client.compile(programs.affine(0))["cached"]
 
     def hit_at_random(self):
-        assert self.client.compile(programs.affine(self.chance.randrange(self.count)))["cached"]
+        """The daemon remembers recent bodies. A new spelling makes both sizes look it up."""
+        document = programs.affine(self.chance.randrange(self.count))
+        spacing = "".join(self.chance.choices(" \t\n", k=20))
+        assert self.client.compile(json.dumps(document) + spacing)["cached"]
 
     def read_at_random(self):
         self.client.get(f"/v1/artifacts/{self.chance.choice(self.ids)}/document")

@@ -5,6 +5,7 @@ import concurrent.futures
 import itertools
 import random
 import sys
+import time
 
 import harness
 import programs
@@ -13,6 +14,8 @@ from harness import declare, op
 USERS = 4
 ROUNDS = 10
 ALLOWED_GROWTH_BYTES = 4 << 20
+BURST_OPS = 100_000
+SETTLING_SECONDS = 5
 BINARY = {"Content-Type": harness.SAFETENSORS, "Accept": harness.SAFETENSORS}
 
 
@@ -96,6 +99,17 @@ class User:
             self.chance.choices(activities, weights=[8, 16, 4, 2, 1, 1])[0]()
 
 
+def burst(users):
+    """Large sessions come and go. Returns resident memory at their height, and soon after."""
+    client = users[0].client
+    sessions = [user.client.session(programs.chain(BURST_OPS)) for user in users]
+    height = client.metric("process_resident_memory_bytes")
+    for session in sessions:
+        client.delete(session)
+    time.sleep(SETTLING_SECONDS)
+    return height, client.metric("process_resident_memory_bytes")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=1_000_000)
@@ -112,11 +126,13 @@ def main():
             resident.append(sizes[0])
             columns = "".join(f"{size / 2**20:12.1f}" for size in sizes)
             print(f"{sum(user.client.sent for user in users):10}{columns}", flush=True)
+        height, after = burst(users)
 
     # The first rounds fill the caches.
     growth = resident[-1] - resident[2]
     print(f"Resident memory changed by {growth / 2**20:+.1f} MiB after the third round.")
-    return growth > ALLOWED_GROWTH_BYTES
+    print(f"A burst took it to {height / 2**20:.0f} MiB, and then back to {after / 2**20:.0f}.")
+    return growth > ALLOWED_GROWTH_BYTES or after > height / 2
 
 
 if __name__ == "__main__":

@@ -256,6 +256,17 @@ START_TEST(the_cap_evicts_the_least_recently_used)
     ck_assert(!stats.disk_full);
 }
 
+START_TEST(a_use_counts_after_a_restart_with_a_lower_cap)
+{
+    StoreBlob blobs[] = {make_blob(MIB, 1), make_blob(MIB, 2)};
+    assert_stored(put_artifact("older", &blobs[0]));
+    assert_stored(put_artifact("newer", &blobs[1]));
+    store_touch_artifact(store, "older");
+    reopen_store(2 * MIB);
+    ck_assert(artifact_exists("older"));
+    ck_assert(!artifact_exists("newer"));
+}
+
 START_TEST(freed_pages_go_back_to_the_file_system)
 {
     StoreBlob blob = make_blob(12 * MIB, 1);
@@ -323,6 +334,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_save_replaces_the_last_and_holds_the_artifact);
     tcase_add_test(tests, pages_survive_a_deletion_between_them);
     tcase_add_test(tests, the_cap_evicts_the_least_recently_used);
+    tcase_add_test(tests, a_use_counts_after_a_restart_with_a_lower_cap);
     tcase_add_test(tests, freed_pages_go_back_to_the_file_system);
     tcase_add_test(tests, the_database_is_private_and_has_one_daemon);
     tcase_add_test(tests, other_files_are_refused_with_the_reason);
