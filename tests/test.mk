@@ -10,7 +10,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PEERS := $(or $(GRAPHKILN_PEERS),$(or $(TMPDIR),/tmp)/peers)
 PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx onnxruntime onnxscript jax \
-	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn
+	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn 'torchvision=*=cpu*' transformers
 
 .PHONY: test run-tests sanitize golden peers conformance docs
 

@@ -17,6 +17,9 @@ Handler list_signatures, get_signature, list_dtypes, get_dtype;
 Handler create_session, list_sessions, get_session, delete_session, roll_back_session,
     get_session_document;
 
+/* import.c */
+Handler import_onnx;
+
 /* graphs.c */
 Handler create_graph, list_graphs, append_fragment, get_graph, list_tensors, list_ops, get_tensor;
 

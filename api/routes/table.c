@@ -11,6 +11,7 @@ enum {
 
 static const Parameter pretty = {"pretty", PARAMETER_BOOL, "Indent a JSON reply."};
 static const Parameter id = {"id", PARAMETER_TEXT, "The id to give it; 409 if that is taken."};
+static const Parameter dim = {"dim", PARAMETER_TEXTS, "Bind a symbolic size, as in batch:8."};
 static const Parameter limit = {"limit", PARAMETER_INT, "Items on a page; 100 unless given.", 1,
                                 LARGEST_PAGE};
 static const Parameter cursor = {"cursor", PARAMETER_INT, "The `next` of the page before.", 0,
@@ -72,6 +73,8 @@ const Route api_routes[] = {
 
     {"POST", "/v1/sessions", "Create a session: empty, from a document, or from an artifact.",
      create_session, .body = BODY_OPTIONAL_JSON, TAKES(&id)},
+    {"POST", "/v1/onnx", "Create a session from an ONNX model: raw, or multipart with side files.",
+     import_onnx, .body = BODY_FILE, TAKES(&id, &dim)},
     {"GET", "/v1/sessions", "List the sessions.", list_sessions, ROUTE_READS,
      .parameters = TAKES(PAGING)},
     {"GET", SESSION, "A session's metadata.", get_session, ROUTE_READS},

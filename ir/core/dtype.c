@@ -92,3 +92,14 @@ bool dtype_find(const char *spelling, DType *dtype)
 {
     return find_by(has_own_name, spelling, dtype) || find_by(has_other_name, spelling, dtype);
 }
+
+bool dtype_from_onnx(int64_t code, DType *dtype)
+{
+    for (DType candidate = 0; candidate < DTYPE_COUNT; candidate++) {
+        if (infos[candidate].onnx_code == code) {
+            *dtype = candidate;
+            return true;
+        }
+    }
+    return false;
+}

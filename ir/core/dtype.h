@@ -60,6 +60,9 @@ const DTypeInfo *dtype_info(DType dtype);
 /* Accepts our names, their aliases and NumPy's, Torch's and ONNX's, in any letter case. */
 bool dtype_find(const char *spelling, DType *dtype);
 
+/* By the number that ONNX gives it. */
+bool dtype_from_onnx(int64_t code, DType *dtype);
+
 static inline bool dtype_in(DType dtype, DTypeSet set)
 {
     return (set & DTYPES_OF(dtype)) != 0;

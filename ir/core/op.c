@@ -106,10 +106,25 @@ static void check_operand_dtypes(const Node *node)
     }
 }
 
+static void check_known_operands(const Node *node)
+{
+    for (int i = 0; i < node->operand_count; i++) {
+        const Value *operand = node->in.items[i];
+        if (!operand || operand->known || !(op_slot(node->op, i)->flags & SLOT_KNOWN))
+            continue;
+        fail(attempt_error(), STATUS_UNSUPPORTED,
+             "input %d (%s): shapes are static, so %s must follow from small constants alone", i,
+             op_slot(node->op, i)->name, value_label(operand));
+        error_add_text(attempt_error(), "tensor", value_label(operand));
+        bail_again();
+    }
+}
+
 void node_check_signature(const Node *node)
 {
     check_operand_count(node);
     check_operand_dtypes(node);
+    check_known_operands(node);
     const AttrSpec *specs = node->op->attrs;
     for (int i = 0; specs && specs[i].name; i++) {
         if ((specs[i].flags & ATTR_REQUIRED) && node->attrs[i].kind == ATTR_ABSENT)

@@ -14,6 +14,7 @@ enum {
      * apart, and a literal here takes the widest-used dtype that it accepts (int32, float32). */
     SLOT_OWN_DTYPE = 4,
     SLOT_LITERAL_LIKE_FIRST = 8, /* Except that a literal takes the first operand's dtype. */
+    SLOT_KNOWN = 16,             /* Its elements decide a shape or a mode, so they must be known. */
 };
 
 typedef struct Slot {

@@ -38,4 +38,20 @@ extern const OpDef optimizer_ops[];
 extern const OpDef random_ops[];
 extern const OpDef collective_ops[];
 
+extern const OpDef onnx_elementwise_ops[];
+extern const OpDef onnx_activation_ops[];
+extern const OpDef onnx_reduction_ops[];
+extern const OpDef onnx_shape_ops[];
+extern const OpDef onnx_slicing_ops[];
+extern const OpDef onnx_generator_ops[];
+extern const OpDef onnx_indexing_ops[];
+extern const OpDef onnx_product_ops[];
+extern const OpDef onnx_normalization_ops[];
+extern const OpDef onnx_attention_ops[];
+extern const OpDef onnx_window_ops[];
+extern const OpDef onnx_sampling_ops[];
+extern const OpDef onnx_quantization_ops[];
+extern const OpDef onnx_recurrent_ops[];
+extern const OpDef onnx_signal_ops[];
+
 #endif

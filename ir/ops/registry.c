@@ -9,6 +9,7 @@
 
 #include "ir/core/spelling.h"
 #include "ir/ops/families.h"
+#include "ir/ops/refusals.h"
 
 const OpFamily op_families[] = {
     {"Elementwise functions", unary_ops},
@@ -42,6 +43,21 @@ const OpFamily op_families[] = {
     {"Optimizers", optimizer_ops},
     {"Random numbers", random_ops},
     {"Collectives", collective_ops},
+    {"ONNX: functions, arithmetic and casts", onnx_elementwise_ops},
+    {"ONNX: activations", onnx_activation_ops},
+    {"ONNX: reductions", onnx_reduction_ops},
+    {"ONNX: shapes", onnx_shape_ops},
+    {"ONNX: slices, joins and padding", onnx_slicing_ops},
+    {"ONNX: constants and random numbers", onnx_generator_ops},
+    {"ONNX: gathers and scatters", onnx_indexing_ops},
+    {"ONNX: matrix products", onnx_product_ops},
+    {"ONNX: norms and losses", onnx_normalization_ops},
+    {"ONNX: attention", onnx_attention_ops},
+    {"ONNX: convolution and pooling", onnx_window_ops},
+    {"ONNX: resampling", onnx_sampling_ops},
+    {"ONNX: quantization", onnx_quantization_ops},
+    {"ONNX: recurrent layers", onnx_recurrent_ops},
+    {"ONNX: signals", onnx_signal_ops},
     {0},
 };
 
@@ -49,31 +65,12 @@ const OpAlias op_aliases[] = {
     {"clamp", "clip"},
     {"internal_cast", "cast"},
     {"lamb_updater", "adam_updater"},
+    {"nearbyint", "round"},
+    {"nop", "identity"},
     {"print_ipu_tensor", "print_tensor"},
     {"rename", "identity"},
     {"tied_gather", "gather"},
     {0},
-};
-
-/* Ops that only make sense on an IPU, and what does their job here. */
-static const struct Refusal {
-    const char *name;
-    const char *advice;
-} refusals[] = {
-    {"host_load", "declare a graph input, and send its data with the run"},
-    {"host_store", "list the tensor in \"outputs\""},
-    {"host_pow2scale_cast_to_fp8", "use pow2scale_cast_to_fp8"},
-    {"host_pow2scale_cast_from_fp8", "use pow2scale_cast_from_fp8"},
-    {"remote_load", "give the variable the storage \"OffChip\", and read it as any other"},
-    {"remote_store", "give the variable the storage \"OffChip\", and write it with assign"},
-    {"remote_code_load", "a plan holds all of its graphs, so use call alone"},
-    {"ipu_copy", "a replica is one device, so use the tensor itself, or identity"},
-    {"io_tile_copy", "the compiler plans transfers for variables whose storage is \"OffChip\""},
-    {"all_reduce", "use replicated_all_reduce across replicas, or add within one"},
-    {"all_reduce_identical_inputs", "use replicated_all_reduce across replicas"},
-    {"all_reduce_identical_grad_inputs", "use replicated_all_reduce across replicas"},
-    {"begin_ipu_block", "a replica is one device, so leave it out"},
-    {"optimizer_group", "use one minimize for each group of variables"},
 };
 
 enum {
@@ -188,13 +185,20 @@ static const char *nearest_name(const char *word)
     return spelling.nearest;
 }
 
-_Noreturn static void refuse_name(const char *spelling)
+static void refuse_if_listed(const char *spelling, const Refusal *refusals, const char *verdict)
 {
     Key key = key_of("", spelling);
-    for (int i = 0; i < COUNT_OF(refusals); i++) {
-        if (strcmp(key_of("", refusals[i].name).text, key.text) == 0)
-            bail(STATUS_UNSUPPORTED, "%s needs an IPU: %s", refusals[i].name, refusals[i].advice);
+    for (const Refusal *refusal = refusals; refusal->name; refusal++) {
+        if (strcmp(key_of("", refusal->name).text, key.text) == 0 ||
+            strcmp(key_of("onnx.", refusal->name).text, key.text) == 0)
+            bail(STATUS_UNSUPPORTED, "%s %s: %s", refusal->name, verdict, refusal->advice);
     }
+}
+
+_Noreturn static void refuse_name(const char *spelling)
+{
+    refuse_if_listed(spelling, ipu_refusals, "needs an IPU");
+    refuse_if_listed(spelling, other_refusals, "is not supported");
     const char *nearest = nearest_name(spelling);
     if (!nearest)
         nearest = nearest_name(key_of("onnx.", spelling).text);
@@ -216,10 +220,15 @@ const OpDef *op_resolve(const char *spelling, bool *is_twin)
     return op;
 }
 
-const OpDef *op_named(const char *name)
+const OpDef *op_find(const char *name)
 {
     pthread_once(&registry_once, build_registry);
-    const OpDef *op = index_find(&registry.by_name, name);
+    return index_find(&registry.by_name, name);
+}
+
+const OpDef *op_named(const char *name)
+{
+    const OpDef *op = op_find(name);
     assert(op && "no such op");
     return op;
 }

@@ -35,6 +35,9 @@ const OpDef *op_resolve(const char *spelling, bool *is_twin);
 /* For our own code: the exact name of an op that exists, internal or not. */
 const OpDef *op_named(const char *name);
 
+/* The same for a name that no op may have: it gives NULL. */
+const OpDef *op_find(const char *name);
+
 const OpDef *op_of_primitive(Primitive primitive);
 
 #endif

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "ir/formats/error_json.h"
+#include "ir/formats/onnx/import.h"
+#include "server/cli/onnx_file.h"
 
 #define AT(field) offsetof(ModelSettings, field)
 
@@ -13,6 +15,8 @@ static const Flag model_flags[] = {
     {"inference", FLAG_SWITCH, AT(inference), NULL, "Drop variable writes and dropout."},
     {"options", FLAG_TEXT, AT(options), "JSON", "Replace any options, such as '{\"seed\": 7}'."},
     {"result", FLAG_TEXTS, AT(outputs), "NAME", "Replace the model's outputs. May be repeated."},
+    {"dim", FLAG_TEXTS, AT(dims), "NAME=SIZE",
+     "Bind an ONNX model's symbolic size. May be repeated."},
     {0},
 };
 
@@ -76,13 +80,23 @@ static json_t *read_overrides(Model *model)
     return overrides;
 }
 
+static Status read_ir(Model *model, Error *error)
+{
+    const Input *file = &model->file;
+    if (onnx_recognize(file->bytes, file->size))
+        return onnx_file_read(model->path, file, &model->settings.dims, &model->ir, error);
+    if (model->settings.dims.count > 0)
+        return fail(error, STATUS_INVALID, "--dim is only for an ONNX model");
+    return artifact_read_ir(file->bytes, file->size, &model->ir, error);
+}
+
 void model_read(Model *model)
 {
     Error *error = attempt_error();
     or_bail(engine_start(&model->settings.engine, &model->runtime, error));
     json_t *overrides = read_overrides(model);
     input_open(&model->file, model->path);
-    if (artifact_read_ir(model->file.bytes, model->file.size, &model->ir, error) != STATUS_OK)
+    if (read_ir(model, error) != STATUS_OK)
         or_bail(error_prefix(error, "%s", model->path));
     or_bail(draft_begin(&model->draft, model->ir, overrides, error));
 }

@@ -14,6 +14,7 @@ typedef struct ModelSettings {
     bool inference;
     const char *options;
     FlagTexts outputs;
+    FlagTexts dims;
     EngineSettings engine;
 } ModelSettings;
 
@@ -32,8 +33,8 @@ typedef struct Model {
 /* Parses the command line, with the command's own flags first. It may exit. */
 void model_parse(Model *model, const Command *command, FlagGroup own, int argc, char **argv);
 
-/* These bail. model_read() starts the engine, reads a document or an artifact file and begins the
- * draft. model_compile() then finishes the draft and opens the artifact. */
+/* These bail. model_read() starts the engine, reads a document, an artifact file or an ONNX model
+ * and begins the draft. model_compile() then finishes the draft and opens the artifact. */
 void model_read(Model *model);
 void model_compile(Model *model);
 

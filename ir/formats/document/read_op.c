@@ -185,6 +185,13 @@ static Attr read_grouping_attr(Reader *r, const json_t *object)
     return (Attr){ATTR_INTS, 2, .integers = arena_copy(&r->ir->arena, pair, sizeof pair)};
 }
 
+/* ONNX's ops give a dtype by its number. */
+static DType read_dtype_attr(Reader *r, const json_t *value)
+{
+    DType dtype;
+    return dtype_from_onnx(json_integer_value(value), &dtype) ? dtype : read_dtype(r, value);
+}
+
 static Attr read_attr(Reader *r, const AttrSpec *spec, const json_t *value)
 {
     if ((spec->flags & ATTR_IS_GROUPING) && json_is_object(value))
@@ -202,7 +209,7 @@ static Attr read_attr(Reader *r, const AttrSpec *spec, const json_t *value)
     case ATTR_CHOICE:
         return (Attr){kind, .integer = read_choice(r, value, spec->choices)};
     case ATTR_DTYPE:
-        return (Attr){kind, .integer = read_dtype(r, value)};
+        return (Attr){kind, .integer = read_dtype_attr(r, value)};
     case ATTR_TENSOR:
         return (Attr){kind, .constant = read_literal_tensor(r, value)};
     case ATTR_GRAPH:

@@ -1,0 +1,48 @@
+#include "ir/formats/onnx/importer.h"
+
+/* The tag of ir_version, which is every model's first field. */
+enum {
+    FIRST_BYTE = 0x08
+};
+
+bool onnx_recognize(const void *bytes, size_t size)
+{
+    return size > 0 && *(const uint8_t *)bytes == FIRST_BYTE;
+}
+
+static void reserve_names(Importer *importer, const GraphProto *graph)
+{
+    for (size_t i = 0; i < graph->n_node; i++) {
+        for (size_t k = 0; k < graph->node[i]->n_output; k++)
+            set_add(&importer->arena, &importer->reserved, graph->node[i]->output[k]);
+    }
+}
+
+static void import_model(void *context)
+{
+    Importer *importer = context;
+    importer->model =
+        message_unpack(&importer->arena, &onnx__model_proto__descriptor, importer->source->model);
+    const GraphProto *graph = importer->model->graph;
+    if (!graph)
+        bail(STATUS_UNREADABLE, "this is not an ONNX model: it has no graph");
+    survey_model(importer);
+    reserve_names(importer, graph);
+
+    Frame frame = {importer, .opset = importer->opset};
+    declare_inputs(&frame, graph);
+    declare_weights(&frame, graph);
+    import_nodes(&frame, graph->node, graph->n_node);
+    for (size_t i = 0; i < graph->n_output; i++)
+        graph_add_output(importer->ir->main, find_tensor(&frame, graph->output[i]->name));
+}
+
+Status onnx_import(Ir *ir, const OnnxSource *source, Error *error)
+{
+    Importer importer = {source, ir, ir_builder(ir)};
+    Status status = ir_change(ir, import_model, &importer, error);
+    arena_free(&importer.arena);
+    if (status != STATUS_OK)
+        error->pointer[0] = '\0'; /* There is no JSON to point into. */
+    return status;
+}

@@ -1,0 +1,158 @@
+/* What the parts of the importer share. Every function here may bail.
+ *
+ *     survey.c     finds what is unsupported, and which names decide shapes
+ *     inputs.c     declares the inputs, and binds their symbolic sizes
+ *     weights.c    declares the initializers, which tensor.c reads
+ *     nodes.c      turns nodes into ops, once upgrade.c has given them their newest form
+ *     control.c    If, Loop and Scan become blocks, or are inlined, as functions are
+ *     sequences.c  a sequence is a list of tensors that only the importer sees */
+#ifndef GRAPHKILN_IR_FORMATS_ONNX_IMPORTER_H
+#define GRAPHKILN_IR_FORMATS_ONNX_IMPORTER_H
+
+#include "ir/formats/onnx/import.h"
+#include "ir/formats/onnx/message.h"
+
+enum {
+    OLDEST_OPSET = 6,
+    NEWEST_OPSET = 26
+};
+
+typedef Onnx__AttributeProto AttributeProto;
+typedef Onnx__GraphProto GraphProto;
+typedef Onnx__NodeProto NodeProto;
+typedef Onnx__TensorProto TensorProto;
+
+/* How the nodes of a graph, or of a function, use its names. Each map is a set. */
+typedef struct Usage {
+    Map known;  /* Their elements decide a shape. */
+    Map frozen; /* Statistics and quantization scales. */
+} Usage;
+
+typedef struct Function {
+    const Onnx__FunctionProto *proto;
+    int64_t opset;
+    Map defaults; /* From a name to an AttributeProto. */
+    Usage usage;
+    enum {
+        UNSURVEYED,
+        IN_SURVEY,
+        SURVEYED
+    } state;
+} Function;
+
+typedef struct Importer {
+    const OnnxSource *source;
+    Ir *ir;
+    Builder b;
+    Arena arena;
+    const Onnx__ModelProto *model;
+    int64_t opset;
+    Map functions;
+    Usage usage;
+    Map reserved; /* The names of the model's main graph, which nothing else may take. */
+    int64_t next_suffix;
+    int64_t work; /* Inlining and unrolling count against the limit on expanded ops. */
+} Importer;
+
+/* One instance of a graph or a function. */
+typedef struct Frame {
+    Importer *importer;
+    const struct Frame *outer; /* Whose names it sees. */
+    int depth;
+    int64_t opset;
+    Map tensors;   /* From a name to a Value. */
+    Map sequences; /* From a name to its Values. */
+    const Function *function;
+    const Map *arguments; /* The attributes that it was called with. */
+    const Map *left_out;  /* The inputs that it was not given. */
+} Frame;
+
+/* One node on its way in. */
+typedef struct Step {
+    Frame *frame;
+    const NodeProto *proto;
+    const char *type;
+    Values inputs;
+    int output_count;
+    Map attributes;          /* From a name to an AttributeProto, references resolved. */
+    VEC(NamedAttr) settings; /* Attributes that an upgrade adds. */
+} Step;
+
+typedef void StepHandler(Step *step);
+
+static inline void set_add(Arena *arena, Map *set, const char *name)
+{
+    map_put_text(arena, set, or_empty(name), set);
+}
+
+/* survey.c */
+void survey_model(Importer *importer);
+Function *function_of(Importer *importer, const NodeProto *node); /* Or NULL. */
+const OpDef *op_of_type(const char *type);                        /* Or NULL. */
+
+/* inputs.c and weights.c */
+void declare_inputs(Frame *frame, const GraphProto *graph);
+void declare_weights(Frame *frame, const GraphProto *graph);
+
+/* Declares a constant, or with `is_variable` a variable. */
+void declare_tensor(Frame *frame, const char *name, Tensor tensor, bool is_variable,
+                    bool is_trainable);
+
+/* tensor.c. The elements last as long as the import. */
+DType dtype_of_code(int64_t code);
+Tensor read_tensor(Importer *importer, const TensorProto *proto);
+
+/* names.c */
+void spend_work(Importer *importer, int64_t amount);
+Frame *frame_inside(const Frame *outer);
+void bind_tensor(Frame *frame, const char *name, Value *tensor);
+Value *find_tensor(const Frame *frame, const char *name);
+
+/* A name like `hint` that nothing has or will take. */
+const char *fresh_name(Importer *importer, const char *hint);
+
+/* The name itself in the main graph, and elsewhere a fresh one. */
+const char *name_in_ir(const Frame *frame, const char *name);
+
+/* attributes.c */
+void collect_attributes(Step *step);
+void require_attributes_taken(const Step *step);
+Attr choice_of(const AttrSpec *spec, const char *text);
+
+/* Takes an attribute off the step. One that is not given is ATTR_ABSENT, or the fallback. */
+Attr take_attr(Step *step, const char *name, AttrKind kind);
+int64_t take_int(Step *step, const char *name, int64_t fallback);
+Attr take_for_spec(Step *step, const AttrSpec *spec);
+const TensorProto *take_tensor(Step *step, const char *name); /* Or NULL. */
+const GraphProto *take_graph(Step *step, const char *name);   /* It is required. */
+
+/* nodes.c */
+void import_nodes(Frame *frame, NodeProto *const *nodes, size_t count);
+
+/* Fills in the step's inputs from the one at `first` on. */
+void find_inputs(Step *step, int first);
+
+/* An input that must be there, and one that must also be one known integer. */
+Value *step_input(const Step *step, int index);
+int64_t known_integer(const Value *value, const char *role);
+
+/* Literals of int64. */
+Value *literal_int(const Step *step, int64_t number);
+Value *literal_ints(const Step *step, const int64_t *numbers, int count);
+
+/* Adds an op that the model has no names for. It has `count` results. */
+Values emit_op(Step *step, const char *op, Values operands, const NamedAttr *attrs, int count);
+Value *emit(Step *step, const char *op, Values operands, const NamedAttr *attrs);
+
+/* Gives tensors the names of the step's outputs. */
+void name_outputs(Step *step, Values tensors);
+
+/* upgrade.c */
+void upgrade_step(Step *step);
+
+/* control.c and sequences.c. Each finder returns NULL for a type that is not its own. */
+StepHandler *control_handler(const char *type);
+void inline_function(Step *step, const Function *function);
+StepHandler *sequence_handler(const char *type);
+
+#endif

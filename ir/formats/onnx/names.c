@@ -1,0 +1,65 @@
+/* What the model's names stand for, and which the Ir gets. */
+#include <inttypes.h>
+
+#include "ir/formats/onnx/importer.h"
+
+void spend_work(Importer *importer, int64_t amount)
+{
+    importer->work += amount;
+    limit_enforce(importer->work, graph_limits.expanded_ops, "expanded ops", "--max-expanded-ops");
+    deadline_enforce(importer->ir->module.deadline);
+}
+
+Frame *frame_inside(const Frame *outer)
+{
+    limit_enforce(outer->depth + 1, graph_limits.nesting, "levels of graphs and functions",
+                  "--max-nesting");
+    spend_work(outer->importer, 1);
+    Frame *frame = NEW(&outer->importer->arena, Frame);
+    *frame = (Frame){outer->importer,
+                     outer,
+                     outer->depth + 1,
+                     outer->opset,
+                     .function = outer->function,
+                     .arguments = outer->arguments,
+                     .left_out = outer->left_out};
+    return frame;
+}
+
+void bind_tensor(Frame *frame, const char *name, Value *tensor)
+{
+    if (!name || !*name)
+        return;
+    if (map_get_text(&frame->tensors, name))
+        bail(STATUS_DUPLICATE_NAME, "the model defines \"%s\" twice", name);
+    map_put_text(&frame->importer->arena, &frame->tensors, name, tensor);
+}
+
+Value *find_tensor(const Frame *frame, const char *name)
+{
+    name = or_empty(name);
+    for (; frame; frame = frame->outer) {
+        Value *tensor = map_get_text(&frame->tensors, name);
+        if (tensor)
+            return tensor;
+        if (map_get_text(&frame->sequences, name))
+            bail(STATUS_UNSUPPORTED, "\"%s\" is a sequence, which only sequence ops can take",
+                 name);
+    }
+    bail(STATUS_UNKNOWN_TENSOR, "nothing defines \"%s\" before it is used", name);
+}
+
+const char *fresh_name(Importer *importer, const char *hint)
+{
+    hint = hint && *hint ? hint : "t";
+    const char *name = hint;
+    while (map_get_text(&importer->reserved, name) || graph_find(importer->ir->main, name))
+        name = arena_format(&importer->arena, "%s__t%" PRId64, hint, importer->next_suffix++);
+    set_add(&importer->arena, &importer->reserved, name);
+    return name;
+}
+
+const char *name_in_ir(const Frame *frame, const char *name)
+{
+    return frame->depth == 0 && name && *name ? name : fresh_name(frame->importer, name);
+}

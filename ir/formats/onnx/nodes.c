@@ -1,0 +1,205 @@
+/* From nodes to ops. */
+#include <string.h>
+
+#include "ir/core/element.h"
+#include "ir/formats/onnx/importer.h"
+#include "ir/ops/registry.h"
+
+enum {
+    MOST_NAMED_LEVELS = 3
+};
+
+/* An empty name skips an input, and so does a function's input that its caller left out. */
+static Value *find_input(const Frame *frame, const char *name)
+{
+    bool is_left_out = frame->left_out && map_get_text(frame->left_out, name);
+    return *name && !is_left_out ? find_tensor(frame, name) : NULL;
+}
+
+void find_inputs(Step *step, int first)
+{
+    for (int i = 0; i < (int)step->proto->n_input; i++) {
+        Value *input = i >= first ? find_input(step->frame, step->proto->input[i]) : NULL;
+        PUSH(&step->frame->importer->arena, &step->inputs, input);
+    }
+    while (step->inputs.count > 0 && !step->inputs.items[step->inputs.count - 1])
+        step->inputs.count--;
+}
+
+Value *step_input(const Step *step, int index)
+{
+    if (index >= step->inputs.count || !step->inputs.items[index])
+        bail(STATUS_BAD_SIGNATURE, "input %d of %s is missing", index, step->type);
+    return step->inputs.items[index];
+}
+
+int64_t known_integer(const Value *value, const char *role)
+{
+    if (count_of(value) != 1 || !dtype_in(dtype_of(value), DTYPES_INT | DTYPES_BOOL))
+        bail(STATUS_INVALID, "%s is %s, but must be one integer or bool", role,
+             type_text(&value->type).text);
+    if (!value->known) {
+        fail(attempt_error(), STATUS_UNSUPPORTED,
+             "%s must be fixed, so %s must follow from constants alone", role, value_label(value));
+        error_add_text(attempt_error(), "tensor", value_label(value));
+        bail_again();
+    }
+    return element_to_int(dtype_of(value), value->known);
+}
+
+Value *literal_int(const Step *step, int64_t number)
+{
+    return ir_scalar_int(&step->frame->importer->b, DTYPE_INT64, number);
+}
+
+Value *literal_ints(const Step *step, const int64_t *numbers, int count)
+{
+    return ir_constant(&step->frame->importer->b, &(Type){DTYPE_INT64, SHAPE(count)}, numbers);
+}
+
+static const char *output_name(const Step *step, int index)
+{
+    return (size_t)index < step->proto->n_output ? step->proto->output[index] : "";
+}
+
+static Values add_op(Importer *importer, const OpDef *op, Values operands, const NamedAttr *attrs,
+                     Naming naming)
+{
+    Node *node = node_new(&importer->b, op, operands, attrs);
+    graph_add_op(importer->ir->main, node, naming);
+    return node->out;
+}
+
+Values emit_op(Step *step, const char *op, Values operands, const NamedAttr *attrs, int count)
+{
+    Importer *importer = step->frame->importer;
+    spend_work(importer, 1 + operands.count);
+    const char **names = NEW_ARRAY(&importer->arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = fresh_name(importer, output_name(step, 0));
+    return add_op(importer, op_named(op), operands, attrs, (Naming){NULL, names, count});
+}
+
+Value *emit(Step *step, const char *op, Values operands, const NamedAttr *attrs)
+{
+    return emit_op(step, op, operands, attrs, 1).items[0];
+}
+
+void name_outputs(Step *step, Values tensors)
+{
+    Frame *frame = step->frame;
+    if (step->output_count > tensors.count)
+        bail(STATUS_BAD_SIGNATURE, "it names %d outputs, but has %d", step->output_count,
+             tensors.count);
+    for (int i = 0; i < step->output_count; i++) {
+        const char *name = output_name(step, i);
+        Value *tensor = tensors.items[i];
+        if (*name && frame->depth == 0)
+            tensor = add_op(frame->importer, op_named("identity"), VALUES(tensor), NULL,
+                            (Naming){NULL, &name, 1})
+                         .items[0];
+        bind_tensor(frame, name, tensor);
+    }
+}
+
+/* The node's own attributes, and then those that an upgrade set. */
+static const NamedAttr *attrs_for(Step *step, const OpDef *op)
+{
+    int count = op_attr_count(op);
+    NamedAttr *attrs =
+        NEW_ARRAY(&step->frame->importer->arena, NamedAttr, count + step->settings.count + 1);
+    NamedAttr *next = attrs;
+    for (int i = 0; i < count; i++) {
+        Attr attr = take_for_spec(step, &op->attrs[i]);
+        if (attr.kind != ATTR_ABSENT)
+            *next++ = (NamedAttr){op->attrs[i].name, attr};
+    }
+    FOR_EACH (setting, step->settings) {
+        const AttrSpec *spec = &op->attrs[op_attr_index(op, setting.name)];
+        if (spec->kind == ATTR_CHOICE)
+            setting.value = choice_of(spec, setting.value.text);
+        *next++ = setting;
+    }
+    require_attributes_taken(step);
+    return attrs;
+}
+
+static void import_op(Step *step)
+{
+    Frame *frame = step->frame;
+    find_inputs(step, 0);
+    upgrade_step(step);
+    const OpDef *op = op_of_type(step->type);
+    const NamedAttr *attrs = attrs_for(step, op);
+    const char **names = NEW_ARRAY(&frame->importer->arena, const char *, step->output_count);
+    for (int i = 0; i < step->output_count; i++)
+        names[i] = name_in_ir(frame, output_name(step, i));
+    Values results =
+        add_op(frame->importer, op, step->inputs, attrs, (Naming){NULL, names, step->output_count});
+    for (int i = 0; i < step->output_count; i++)
+        bind_tensor(frame, output_name(step, i), results.items[i]);
+}
+
+static void import_constant(Step *step)
+{
+    const TensorProto *value = take_tensor(step, "value");
+    if (!value) {
+        import_op(step);
+        return;
+    }
+    require_attributes_taken(step);
+    declare_tensor(step->frame, output_name(step, 0), read_tensor(step->frame->importer, value),
+                   false, false);
+}
+
+static StepHandler *handler_of(const char *type)
+{
+    if (op_of_type(type))
+        return strcmp(type, "Constant") == 0 ? import_constant : import_op;
+    return control_handler(type) ? control_handler(type) : sequence_handler(type);
+}
+
+/* Unnamed outputs at the end are not wanted, but Split counts its parts by them. */
+static int count_outputs(const NodeProto *node)
+{
+    size_t count = node->n_output;
+    while (count > 1 && !*node->output[count - 1] && strcmp(or_empty(node->op_type), "Split") != 0)
+        count--;
+    return (int)count;
+}
+
+static void import_step(void *context)
+{
+    Step *step = context;
+    Importer *importer = step->frame->importer;
+    const NodeProto *node = step->proto;
+    spend_work(importer, 1 + (int64_t)(node->n_input + node->n_output + node->n_attribute) / 4);
+    collect_attributes(step);
+    const Function *function = function_of(importer, node);
+    if (function)
+        inline_function(step, function);
+    else if (step->frame->opset == 0)
+        bail(STATUS_INVALID, "the model imports no opset of the standard domain");
+    else if (step->output_count == 0)
+        bail(STATUS_BAD_SIGNATURE, "%s has no output", step->type);
+    else
+        handler_of(step->type)(step);
+    if (!function)
+        require_attributes_taken(step);
+}
+
+void import_nodes(Frame *frame, NodeProto *const *nodes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const NodeProto *node = nodes[i];
+        Step step = {frame, node, or_empty(node->op_type), .output_count = count_outputs(node)};
+        if (attempt(import_step, &step, attempt_error()) == STATUS_OK)
+            continue;
+        /* Naming every level would push the reason off the end. */
+        if (frame->depth > MOST_NAMED_LEVELS)
+            bail_again();
+        const char *name = *or_empty(node->name) ? node->name : output_name(&step, 0);
+        or_bail(error_prefix(attempt_error(), "node \"%.200s\" (%.100s)", name,
+                             or_empty(node->op_type)));
+    }
+}

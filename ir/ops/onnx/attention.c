@@ -1,0 +1,209 @@
+/* Attention and rotary embeddings. Inside, tensors are [batch, heads, tokens, width]. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "ir/ops/indexing.h"
+#include "ir/ops/onnx/common.h"
+
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    MASK,
+    PAST_KEY,
+    PAST_VALUE,
+    KEY_COUNTS
+};
+
+/* The stages of the scores, as "qk_matmul_output_mode" counts them. */
+enum {
+    SCORES_RAW,
+    SCORES_MASKED,
+    SCORES_CAPPED,
+    SCORES_NORMALIZED,
+    SCORE_STAGES
+};
+
+/* From [batch, tokens, heads * width], unless it has four axes already. */
+static Value *split_heads(Builder *b, const Node *node, int index, const char *count_attr)
+{
+    Value *x = operand(node, index);
+    if (rank_of(x) == 4)
+        return x;
+    require_rank(x, 3);
+    int64_t heads = attr_size(node, count_attr);
+    x = ir_reshape(b, x, SHAPE(dim_of(x, 0), dim_of(x, 1), heads, dim_of(x, 2) / heads));
+    return ir_swap_axes(b, x, 1, 2);
+}
+
+/* Back to the form of the first operand. */
+static Value *merge_heads(Builder *b, const Node *node, Value *y)
+{
+    if (rank_of(operand(node, 0)) == 4)
+        return y;
+    Shape merged = SHAPE(dim_of(y, 0), dim_of(y, 2), dim_of(y, 1) * dim_of(y, 3));
+    return ir_reshape(b, ir_swap_axes(b, y, 1, 2), merged);
+}
+
+static Value *with_past(Builder *b, const Node *node, int index, int past_index)
+{
+    Value *x = split_heads(b, node, index, "kv_num_heads");
+    Value *past = node_operand(node, past_index);
+    return past ? ir_concat(b, VALUES(past, x), 2) : x;
+}
+
+/* The heads of `x` that share a head of `y` are multiplied as one taller matrix. */
+static Value *grouped_product(Builder *b, Value *x, Value *y)
+{
+    int64_t groups = dim_of(y, 1);
+    if (dim_of(x, 0) != dim_of(y, 0) || groups == 0 || dim_of(x, 1) % groups != 0)
+        refuse_shapes(x, y, "their batches must agree, and their heads divide evenly");
+    Shape stacked = SHAPE(dim_of(x, 0), groups, dim_of(x, 1) / groups * dim_of(x, 2), dim_of(x, 3));
+    Value *product = ir_matmul(b, ir_reshape(b, x, stacked), y);
+    return ir_reshape(b, product, SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), dim_of(y, 3)));
+}
+
+static Value *hide_unless(Builder *b, Value *is_seen, Value *scores)
+{
+    return ir_select(b, is_seen, scores, ir_number(b, scores, -INFINITY));
+}
+
+/* A mask that is too short hides the keys past its end. */
+static Value *full_mask(Builder *b, Value *mask, const Value *scores, double hidden)
+{
+    int64_t missing = dim_of(scores, -1) - dim_of(mask, -1);
+    mask = ir_pad_axis(b, mask, -1, 0, missing > 0 ? missing : 0, hidden);
+    require_broadcasts_to(mask, shape_of(scores));
+    return mask;
+}
+
+static Value *add_bias(Builder *b, const Node *node, Value *scores)
+{
+    Value *mask = node_operand(node, MASK);
+    if (!mask || dtype_of(mask) == DTYPE_BOOL)
+        return scores;
+    return ir_add(b, scores,
+                  full_mask(b, ir_convert(b, mask, dtype_of(scores)), scores, -INFINITY));
+}
+
+static Value *hide_keys(Builder *b, const Node *node, Value *scores)
+{
+    Value *mask = node_operand(node, MASK);
+    Value *keys = ir_positions(b, DTYPE_INT32, scores, 3);
+    if (mask && dtype_of(mask) == DTYPE_BOOL)
+        scores = hide_unless(b, full_mask(b, mask, scores, false), scores);
+    if (attr_int(node, "is_causal")) {
+        int64_t past = node_operand(node, PAST_KEY) ? dim_of(operand(node, PAST_KEY), 2) : 0;
+        Value *newest = ir_offset(b, ir_positions(b, DTYPE_INT32, scores, 2), (double)past);
+        scores = hide_unless(b, ir_binary(b, PRIM_LESS_EQUAL, keys, newest), scores);
+    }
+    if (node_operand(node, KEY_COUNTS)) {
+        Value *counts = ir_along(b, ir_convert(b, operand(node, KEY_COUNTS), DTYPE_INT32), 0, 4);
+        require_broadcasts_to(counts, shape_of(scores));
+        scores = hide_unless(b, ir_less(b, keys, counts), scores);
+    }
+    return scores;
+}
+
+/* A cap would lift minus infinity, so keys are hidden after it. */
+static void score(Builder *b, const Node *node, Value *query, Value *key, Value **stages)
+{
+    double scale =
+        attr_given(node, "scale") ? attr_float(node, "scale") : 1 / sqrt((double)dim_of(query, 3));
+    query = ir_widen(b, query);
+    Value *scores = grouped_product(b, query, ir_swap_axes(b, ir_widen(b, key), 2, 3));
+    stages[SCORES_RAW] = ir_scale(b, scores, scale);
+    scores = add_bias(b, node, stages[SCORES_RAW]);
+    stages[SCORES_MASKED] = stages[SCORES_CAPPED] = hide_keys(b, node, scores);
+    double cap = attr_float(node, "softcap");
+    if (cap > 0) {
+        scores = ir_scale(b, ir_unary(b, PRIM_TANH, ir_scale(b, scores, 1 / cap)), cap);
+        stages[SCORES_CAPPED] = hide_keys(b, node, scores);
+    }
+    stages[SCORES_NORMALIZED] = ir_op(b, "softmax", VALUES(stages[SCORES_CAPPED]), NULL);
+}
+
+static void attention_decompose(Builder *b, const Node *node, Values *results)
+{
+    int64_t stage = attr_int(node, "qk_matmul_output_mode");
+    if (stage < 0 || stage >= SCORE_STAGES)
+        bail(STATUS_INVALID, "\"qk_matmul_output_mode\" is %" PRId64 ", but must be 0 to 3", stage);
+    Value *query = split_heads(b, node, QUERY, "q_num_heads");
+    Value *key = with_past(b, node, KEY, PAST_KEY);
+    Value *value = with_past(b, node, VALUE, PAST_VALUE);
+    Value *stages[SCORE_STAGES];
+    score(b, node, query, key, stages);
+    Value *weights = stages[SCORES_NORMALIZED];
+    Value *y = grouped_product(b, weights, ir_convert(b, value, dtype_of(weights)));
+    give_narrowed(b, node, results, merge_heads(b, node, y));
+    if (wants_result(node, 1))
+        give(b, results, key);
+    if (wants_result(node, 2))
+        give(b, results, value);
+    if (wants_result(node, 3))
+        give_narrowed(b, node, results, stages[stage]);
+}
+
+/* The cosines or sines for each token, shaped to broadcast over `half`. */
+static Value *angles(Builder *b, const Node *node, int index, const Value *half)
+{
+    Value *table = operand(node, index);
+    if (node_operand(node, 3))
+        table = ir_gather(b, table, ir_checked_indices(b, operand(node, 3), dim_of(table, 0)), 0);
+    require_rank(table, 3);
+    table = ir_insert_axis(b, ir_widen(b, table), 1);
+    require_broadcasts_to(table, shape_of(half));
+    return table;
+}
+
+static void rotary_embedding_decompose(Builder *b, const Node *node, Values *results)
+{
+    Value *x = ir_widen(b, split_heads(b, node, 0, "num_heads"));
+    int64_t width = attr_int(node, "rotary_embedding_dim");
+    width = width ? width : dim_of(x, 3);
+    if (width < 0 || width > dim_of(x, 3) || width % 2 != 0)
+        refuse_shape(x, "%" PRId64 " elements of a head cannot be rotated in pairs", width);
+    bool is_interleaved = attr_int(node, "interleaved");
+    int64_t step = is_interleaved ? 2 : 1;
+    Value *first = ir_slice_axis(b, x, 3, 0, width / 2, step);
+    Value *second = ir_slice_axis(b, x, 3, is_interleaved ? 1 : width / 2, width / 2, step);
+    Value *cosine = angles(b, node, 1, first);
+    Value *sine = angles(b, node, 2, first);
+    Value *real = ir_mul(b, cosine, first);
+    real = ir_sub(b, real, ir_mul(b, sine, second));
+    Value *imaginary = ir_mul(b, sine, first);
+    imaginary = ir_add(b, imaginary, ir_mul(b, cosine, second));
+
+    int pair_axis = is_interleaved ? 4 : 3;
+    Values pair =
+        VALUES(ir_insert_axis(b, real, pair_axis), ir_insert_axis(b, imaginary, pair_axis));
+    Shape rotated = SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), width);
+    Value *y = ir_reshape(b, ir_concat(b, pair, pair_axis), rotated);
+    if (width < dim_of(x, 3))
+        y = ir_concat(b, VALUES(y, ir_slice_axis(b, x, 3, width, dim_of(x, 3) - width, 1)), 3);
+    give_narrowed(b, node, results, merge_heads(b, node, y));
+}
+
+const OpDef onnx_attention_ops[] = {
+    {ONNX_OP("Attention", attention_decompose,
+             "softmax(Q K' * scale + mask) V, with grouped heads and a cache. The keys and values "
+             "with their past may follow, and then the scores."),
+     .example = "T[1,2,2,2], T[1,1,2,2], T[1,1,2,2] {\"is_causal\": 1} -> T[1,2,2,2]",
+     .slots = SLOTS({"Q", DTYPES_FLOAT}, {"K", DTYPES_FLOAT}, {"V", DTYPES_FLOAT, SLOT_OWN_DTYPE},
+                    {"attn_mask", DTYPES_COMPARABLE, SLOT_OWN_OPTIONAL},
+                    {"past_key", DTYPES_FLOAT, SLOT_OPTIONAL},
+                    {"past_value", DTYPES_FLOAT, SLOT_OWN_OPTIONAL},
+                    {"nonpad_kv_seqlen", DTYPES_INDEX, SLOT_OWN_OPTIONAL}),
+     .attrs =
+         ATTR_SPECS(INT_ATTR("is_causal", 0), {"q_num_heads", ATTR_INT}, {"kv_num_heads", ATTR_INT},
+                    INT_ATTR("qk_matmul_output_mode", 0), {"scale", ATTR_FLOAT},
+                    FLOAT_ATTR("softcap", 0), {"softmax_precision", ATTR_DTYPE})},
+    {ONNX_OP("RotaryEmbedding", rotary_embedding_decompose,
+             "Rotates pairs of each head's elements by the angles of the token's position."),
+     .example = "T[1,1,2,4], T[3,2], T[3,2], int64[1,2]=0..2 -> T[1,1,2,4]",
+     .slots = SLOTS({"X", DTYPES_FLOAT}, {"cos_cache", DTYPES_FLOAT}, {"sin_cache", DTYPES_FLOAT},
+                    {"position_ids", DTYPES_INDEX, SLOT_OWN_OPTIONAL}),
+     .attrs = ATTR_SPECS(INT_ATTR("interleaved", 0), {"num_heads", ATTR_INT},
+                         INT_ATTR("rotary_embedding_dim", 0))},
+    {0},
+};

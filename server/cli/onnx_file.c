@@ -1,0 +1,60 @@
+#include "server/cli/onnx_file.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/driver/draft.h"
+#include "ir/formats/onnx/import.h"
+
+typedef struct SideFiles {
+    const char *model_path;
+    Arena arena;
+    Map by_location;
+    VEC(Input *) open;
+} SideFiles;
+
+/* A model may come from anywhere, so it reads nothing outside its own folder. */
+static const char *path_beside(Arena *arena, const char *model_path, const char *location)
+{
+    char folder[PATH_MAX];
+    char path[PATH_MAX];
+    if (!realpath(dirname(arena_text(arena, model_path)), folder) ||
+        !realpath(arena_format(arena, "%s/%s", folder, location), path))
+        bail(STATUS_INVALID, "cannot find its side file \"%s\" beside the model: %s", location,
+             strerror(errno));
+    const char *prefix = strcmp(folder, "/") == 0 ? "/" : arena_format(arena, "%s/", folder);
+    if (strncmp(path, prefix, strlen(prefix)) != 0)
+        bail(STATUS_INVALID, "its side file \"%s\" lies outside the model's folder", location);
+    return arena_text(arena, path);
+}
+
+static Data open_side_file(void *context, const char *location)
+{
+    SideFiles *files = context;
+    Input *input = map_get_text(&files->by_location, location);
+    if (!input) {
+        input = NEW(&files->arena, Input);
+        PUSH(&files->arena, &files->open, input);
+        input_open(input, path_beside(&files->arena, files->model_path, location));
+        map_put_text(&files->arena, &files->by_location, location, input);
+    }
+    return (Data){input->size, input->bytes};
+}
+
+Status onnx_file_read(const char *path, const Input *file, const FlagTexts *dims, Ir **ir,
+                      Error *error)
+{
+    Status status = driver_new_ir(ir, error);
+    if (status != STATUS_OK)
+        return status;
+    SideFiles files = {path};
+    OnnxSource source = {
+        {file->size, file->bytes}, dims->items, dims->count, "--dim ", open_side_file, &files};
+    status = onnx_import(*ir, &source, error);
+    FOR_EACH (input, files.open)
+        input_close(input);
+    arena_free(&files.arena);
+    return status;
+}

@@ -1,0 +1,93 @@
+"""Well-known architectures with random weights, and their export with PyTorch's defaults."""
+
+import contextlib
+import io
+import logging
+import os
+import pathlib
+import warnings
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import torch  # noqa: E402
+import torchvision  # noqa: E402
+import transformers  # noqa: E402
+
+VOCABULARY = 1000
+
+
+class Logits(torch.nn.Module):
+    """A transformers model with positional inputs and one output."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids, attention_mask):
+        return self.model(input_ids=input_ids, attention_mask=attention_mask).logits
+
+
+def _vision(model, batch, pixels):
+    """Fresh batch norms scale a deep network's signal away, so they see one batch first."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        model.train()(torch.randn(4, 3, 64, 64))
+    return model.eval(), {"x": torch.randn(batch, 3, pixels, pixels)}
+
+
+def _language(model, batch, tokens):
+    mask = torch.ones(batch, tokens, dtype=torch.int64)
+    mask[-1, -3:] = 0
+    ids = torch.randint(VOCABULARY, (batch, tokens))
+    return Logits(model).eval(), {"input_ids": ids, "attention_mask": mask}
+
+
+def resnet18(batch=2, pixels=64):
+    return _vision(torchvision.models.resnet18(), batch, pixels)
+
+
+def mobilenet_v3(batch=2, pixels=64):
+    return _vision(torchvision.models.mobilenet_v3_small(), batch, pixels)
+
+
+def _sizes(width, layers):
+    return {
+        "vocab_size": VOCABULARY,
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": max(4, width // 64),
+    }
+
+
+def bert(batch=2, tokens=16, width=64, layers=2):
+    config = transformers.BertConfig(**_sizes(width, layers), intermediate_size=4 * width)
+    model = transformers.BertForSequenceClassification(config)
+    # The exporter merges equal weights, and fresh biases are all equal.
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.02 * torch.randn_like(parameter)
+    return _language(model, batch, tokens)
+
+
+def gpt2(batch=2, tokens=16, width=64, layers=2):
+    config = transformers.GPT2Config(
+        **_sizes(width, layers), bos_token_id=0, eos_token_id=0, use_cache=False
+    )
+    return _language(transformers.GPT2LMHeadModel(config), batch, tokens)
+
+
+def llama(batch=2, tokens=16, width=64, layers=2):
+    config = transformers.LlamaConfig(
+        **_sizes(width, layers), intermediate_size=3 * width, num_key_value_heads=2, use_cache=False
+    )
+    return _language(transformers.LlamaForCausalLM(config), batch, tokens)
+
+
+def export(model, inputs, folder):
+    """Returns {name: bytes} of the model and its side file."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        torch.onnx.export(model, tuple(inputs.values()), pathlib.Path(folder, "model.onnx"))
+    return {path.name: path.read_bytes() for path in pathlib.Path(folder).iterdir()}
