@@ -72,6 +72,9 @@ static bool find_shared_permutation(const Value *result, Values operands, Shape 
             continue;
         if (value_primitive(operand) != PRIM_TRANSPOSE || rank_of(operand) != rank_of(result))
             return false;
+        /* Its readers update a weight, which lies as the user has it. */
+        if (value_primitive(source_of(operand)) == PRIM_CONV_WEIGHT_GRADIENT)
+            return false;
         Shape permutation = permutation_of(operand);
         if (found && !shape_equal(&permutation, shared))
             return false;

@@ -7,9 +7,7 @@ enum {
     BLOCK_BYTES = 512 << 10, /* About half of an L2 cache. */
     PARAM_COUNT = sizeof(Convolution) / sizeof(int64_t),
 
-    /* With fewer of either, the transforms cost more than the products save. */
-    FEWEST_WINOGRAD_CHANNELS = 16,
-    FEWEST_WINOGRAD_TILES = 16,
+    FEWEST_WINOGRAD_TILES = 16, /* To repay transforming the weights, or fetching them. */
     FEWEST_PIXELS_A_TILE = 7,
 
     WIDE_FEATURES = 64,
@@ -26,8 +24,8 @@ static bool is_plain(WindowAxis axis, int64_t size)
 static bool suits_winograd(const Convolution *c)
 {
     return convolution_is_flat(c) && is_plain(c->axes[1], 3) && is_plain(c->axes[2], 3) &&
-           c->groups == 1 && c->channels >= FEWEST_WINOGRAD_CHANNELS &&
-           c->features >= FEWEST_WINOGRAD_CHANNELS && winograd_tiles(c) >= FEWEST_WINOGRAD_TILES &&
+           c->groups == 1 && c->channels >= FEWEST_WIDE_CHANNELS &&
+           c->features >= FEWEST_WIDE_CHANNELS && winograd_tiles(c) >= FEWEST_WINOGRAD_TILES &&
            convolution_pixels(c) >= FEWEST_PIXELS_A_TILE * winograd_tiles(c);
 }
 

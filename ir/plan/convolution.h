@@ -20,6 +20,11 @@ enum {
     WINOGRAD_POINTS = WINOGRAD_INPUTS * WINOGRAD_INPUTS
 };
 
+/* With fewer, transforms or short matrices cost more than they save. */
+enum {
+    FEWEST_WIDE_CHANNELS = 16
+};
+
 typedef struct Convolution {
     int64_t batch;
     int64_t channels; /* Of x. */
@@ -60,6 +65,13 @@ static inline int64_t convolution_taps(const Convolution *c)
 static inline int64_t convolution_depth(const Convolution *c)
 {
     return convolution_taps(c) * (c->channels / c->groups);
+}
+
+/* A weight gradient is stored as [taps, C/G, M] or, where this says so, as [C/G, taps, M]. That is
+ * one plain transposition away from a user's weight, but cuts its products at each tap. */
+static inline bool gradient_is_channel_major(const Convolution *c)
+{
+    return c->channels / c->groups >= FEWEST_WIDE_CHANNELS;
 }
 
 /* Of y, over the whole batch. */

@@ -380,3 +380,14 @@ class Networks(ArrayTest):
         declared = [declare(name, array) for name, array in inputs.items()]
         document = {"inputs": declared, "ops": ops, "outputs": list(expected)}
         self.check_document(document, inputs, expected)
+
+    def test_interpolation_after_a_convolution(self):
+        inputs = {"x": self.normal(2, 3, 5, 6), "w": self.normal(4, 3, 2, 2)}
+        ops = [
+            op("conv", ["x", "w"], "a"),
+            op("interpolate", ["a"], "y", scale_factor=[1, 1, 2, 1.5], mode="linear"),
+        ]
+        convolved = F.conv2d(*map(torch.tensor, inputs.values()))
+        expected = {"y": F.interpolate(convolved, None, (2, 1.5), "bilinear").numpy()}
+        declared = [declare(name, array) for name, array in inputs.items()]
+        self.check_document({"inputs": declared, "ops": ops, "outputs": ["y"]}, inputs, expected)

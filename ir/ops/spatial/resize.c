@@ -7,9 +7,9 @@
 #include "ir/ops/rules.h"
 #include "ir/ops/spatial/geometry.h"
 
-/* Up to this many taps are added one by one, which fuses better than a reduction. */
 enum {
-    MOST_UNROLLED_TAPS = 4
+    MOST_UNROLLED_TAPS = 4, /* Adding them one by one fuses better than a reduction. */
+    PRODUCER_REACH = 32,
 };
 
 static Value *divided(Builder *b, Value *x, double divisor)
@@ -170,7 +170,26 @@ static Value *resize_axes(Builder *b, Value *x, const ResizeAxis *axes, const Re
                           : x;
 }
 
-/* Gathers move whole runs of channels, and convolutions on either side want them last. */
+/* A guess, for speed alone: whether a convolution or a pool is close behind `x`. */
+static bool lies_channels_last(const Value *x)
+{
+    for (int step = 0; step < PRODUCER_REACH && x->producer; step++) {
+        const Node *node = x->producer;
+        if (primitive_has_window(node->op->primitive))
+            return true;
+        const Value *largest = NULL;
+        FOR_EACH (input, node->in) {
+            if (input && (!largest || count_of(input) > count_of(largest)))
+                largest = input;
+        }
+        if (!largest)
+            return false;
+        x = largest;
+    }
+    return false;
+}
+
+/* The gathers then move whole runs of channels. */
 static Value *resize_channels_last(Builder *b, Value *x, const ResizeSpec *spec)
 {
     int last = rank_of(x) - 1;
@@ -199,7 +218,8 @@ Value *ir_resize(Builder *b, Value *x, const ResizeSpec *spec)
     bool rounds = spec->mode != RESIZE_NEAREST && dtype_in(type.dtype, DTYPES_BITS);
     if (spec->mode != RESIZE_NEAREST)
         x = rounds ? ir_convert(b, x, DTYPE_FLOAT64) : ir_widen(b, x);
-    bool has_channels = rank_of(x) >= 3 && !changes_axis(spec, spec->axes[1], dim_of(x, 1));
+    bool has_channels = rank_of(x) >= 3 && lies_channels_last(x) &&
+                        !changes_axis(spec, spec->axes[1], dim_of(x, 1));
     Value *y =
         has_channels ? resize_channels_last(b, x, spec) : resize_axes(b, x, spec->axes, spec);
     return ir_convert(b, rounds ? ir_unary(b, PRIM_ROUND, y) : y, type.dtype);

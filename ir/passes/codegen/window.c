@@ -62,7 +62,11 @@ View select_window(Selector *s, const View *operands, const Type *type)
     task->convolution = arena_copy(s->arena, &c, sizeof c);
     for (int i = 0; i < node->in.count; i++)
         add_read(s, task, reads[i]);
-    return select_convert(s, add_result(s, task, lane, &type->shape), type->dtype);
+    if (primitive != PRIM_CONV_WEIGHT_GRADIENT || !gradient_is_channel_major(&c))
+        return select_convert(s, add_result(s, task, lane, &type->shape), type->dtype);
+    View stored = add_result(s, task, lane, &SHAPE(weights.dims[1], weights.dims[0], c.features));
+    stored = select_convert(s, stored, type->dtype);
+    return select_reshape(s, view_transpose(s->arena, stored, (int64_t[]){1, 0, 2}), &type->shape);
 }
 
 void emit_window(Emitter *e, Step *step, const Task *task)

@@ -6,13 +6,13 @@ enum {
     DEEPEST_UNIT = 256,
     SUMS_BYTES = 192 << 10, /* Of a unit: they are updated for every block of pixels. */
     SHALLOWEST_UNIT = 48,
-    CHANNELS_A_UNIT = 64,
 };
 
 typedef struct WeightGradient {
     Conv conv;
     int64_t units;
     int64_t count; /* Of dw. */
+    int64_t part_bytes;
 } WeightGradient;
 
 typedef struct Job {
@@ -21,14 +21,13 @@ typedef struct Job {
     char *other_parts;
 } Job;
 
-static void sum_channelwise(const Sweep *sweep, Range pixels, int64_t unit)
+static void sum_channelwise(const Sweep *sweep, Range pixels)
 {
     const Conv *conv = sweep->conv;
-    Range channels = next_part(unit * CHANNELS_A_UNIT, CHANNELS_A_UNIT, conv->shape.channels);
-    Matrix dw = {sweep->w, conv->shape.channels * conv->size, conv->size};
-    conv_clear(conv, matrix_at(dw, 0, channels.start), conv->depth, range_length(channels));
+    Range channels = {0, conv->shape.channels};
+    conv_clear(conv, conv_gradient_rows(sweep, 0, 0), conv->depth, channels.end);
     windows_visit(sweep, conv->kernels->windows[conv->lane].depthwise_weight_gradient, pixels,
-                  channels, conv_output_rows(sweep, pixels.start, channels.start), false);
+                  channels, conv_output_rows(sweep, pixels.start, 0), false);
 }
 
 static void sum_patches(const Sweep *sweep, Range pixels, int64_t unit)
@@ -47,12 +46,12 @@ static void work(void *context, Worker worker)
     sweep.worker = worker;
     Worker part = conv_pixel_part(&sweep);
     if (part.index > 0)
-        sweep.w = job->other_parts + (part.index - 1) * job->step->count * conv->size;
+        sweep.w = job->other_parts + (part.index - 1) * job->step->part_bytes;
     Range pixels = worker_share(part, conv->pixels, 1);
     Range units = conv_unit_share(&sweep, job->step->units);
     for (int64_t unit = units.start; unit < units.end; unit++) {
         if (conv->shape.method == CONV_CHANNELWISE)
-            sum_channelwise(&sweep, pixels, unit);
+            sum_channelwise(&sweep, pixels);
         else if (conv->shape.method == CONV_WINOGRAD)
             winograd_weight_gradient(&sweep, part, unit);
         else
@@ -71,7 +70,7 @@ static void add_up_parts(void *context, Worker worker)
     const Conv *conv = job->sweep.conv;
     Range share = worker_share(worker, job->step->count, CACHE_LINE_BYTES);
     Matrix dw = {job->sweep.w, 0, conv->size};
-    Matrix parts = {job->other_parts, job->step->count * conv->size, conv->size};
+    Matrix parts = {job->other_parts, job->step->part_bytes, conv->size};
     Kernel sum = conv->kernels->lanes[conv->lane].reduce_rows[0];
     if (share.start < share.end)
         call_unary(sum, matrix_at(dw, 0, share.start), matrix_at(parts, 0, share.start),
@@ -99,7 +98,7 @@ static int64_t prepare_units(Conv *conv)
         return winograd_prepare_weight_gradient(conv);
     if (conv->shape.method == CONV_CHANNELWISE) {
         conv_claim_taps(conv);
-        return divide_up(conv->shape.channels, CHANNELS_A_UNIT);
+        return 1; /* It is small, and workers that shared its cache lines would crawl. */
     }
     int64_t fitting = max_int(SHALLOWEST_UNIT, SUMS_BYTES / (conv->features * conv->size));
     direct_prepare_weight_gradient(conv, conv->shape.block_bytes, min_int(fitting, DEEPEST_UNIT));
@@ -112,10 +111,11 @@ static const void *prepare(Loader *loader, const Step *step)
     Conv *conv = &prepared->conv;
     *conv = conv_describe(loader, step, step->writes.items[0].dtype);
     prepared->count = operand_count(&step->writes.items[0]);
+    prepared->part_bytes = round_up(prepared->count * conv->size, CACHE_LINE_BYTES);
     prepared->units = prepare_units(conv);
     conv_divide_units(conv, prepared->units);
     loader_reserve_scratch(loader, conv->scratch_bytes);
-    loader_reserve_shared(loader, (size_t)(other_part_count(conv) * prepared->count * conv->size));
+    loader_reserve_shared(loader, (size_t)(other_part_count(conv) * prepared->part_bytes));
     return prepared;
 }
 

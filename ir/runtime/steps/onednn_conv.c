@@ -97,9 +97,10 @@ static bool make_primitives(Loader *loader, const Step *step, LibraryConv *prepa
     if (!prepared->dnn)
         return false;
     Operand weight = prepared->operands[1];
-    int64_t dense[] = {prepared->conv.channels * part.features, part.features, 1};
+    int64_t tap_major[] = {prepared->conv.channels * part.features, part.features, 1};
+    int64_t channel_major[] = {part.features, convolution_taps(&part) * part.features, 1};
     if (step->kind == STEP_CONV_WEIGHT_GRADIENT)
-        weight.strides = dense;
+        weight.strides = gradient_is_channel_major(&part) ? channel_major : tap_major;
     prepared->weight_copy = dnn_weight_copy(loader, prepared->dnn, &part, &weight);
     return prepared->weight_copy != NULL;
 }

@@ -86,6 +86,18 @@ Matrix conv_output_rows(const Sweep *sweep, int64_t pixel, int64_t column)
     return matrix_at(y, pixel, column);
 }
 
+Matrix conv_gradient_rows(const Sweep *sweep, int64_t place, int64_t column)
+{
+    const Conv *conv = sweep->conv;
+    Matrix dw = {sweep->w, conv->shape.features * conv->size, conv->size};
+    if (!gradient_is_channel_major(&conv->shape))
+        return matrix_at(dw, place, column);
+    int64_t taps = conv->depth / conv->channels;
+    dw = matrix_at(dw, place % conv->channels * taps + place / conv->channels, column);
+    dw.row_stride *= taps;
+    return dw;
+}
+
 void conv_finish(const Sweep *sweep, Range pixels, Range columns, char *block)
 {
     int64_t height = sweep->job->code->rows;

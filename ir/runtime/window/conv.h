@@ -86,6 +86,9 @@ void conv_clear(const Conv *conv, Matrix matrix, int64_t rows, int64_t columns);
 /* Of y: a row for each pixel. */
 Matrix conv_output_rows(const Sweep *sweep, int64_t pixel, int64_t column);
 
+/* Of dw, which is `sweep->w`: a row for each channel of a tap, from a place in a patch on. */
+Matrix conv_gradient_rows(const Sweep *sweep, int64_t place, int64_t column);
+
 /* Hands a block of y, in rows of `block_columns`, to the tile program. */
 void conv_finish(const Sweep *sweep, Range pixels, Range columns, char *block);
 

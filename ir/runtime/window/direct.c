@@ -146,30 +146,44 @@ static Matrix output_gradient_panel(const Sweep *sweep, Range pixels, int64_t co
     return panel;
 }
 
+/* Where the evenly spaced rows of dw that begin at `place` end. */
+static int64_t end_of_even_rows(const Conv *conv, int64_t place, Range depth)
+{
+    bool stops_at_tap = gradient_is_channel_major(&conv->shape);
+    return stops_at_tap ? min_int(depth.end, round_up(place + 1, conv->channels)) : depth.end;
+}
+
+/* `product` has all but its C and its rows. */
+static void multiply_into_gradient(const Sweep *sweep, Product product, Range depth, int64_t column)
+{
+    for (int64_t place = depth.start; place < depth.end; place += product.rows) {
+        product.rows = end_of_even_rows(sweep->conv, place, depth) - place;
+        product.c = conv_gradient_rows(sweep, place, column);
+        conv_multiply(sweep->conv, &product);
+        product.a = matrix_at(product.a, product.rows, 0);
+    }
+}
+
 static void sum_over_pixels(const Sweep *sweep, int64_t group, Range pixels, Range depth,
                             Range features)
 {
     const Conv *conv = sweep->conv;
     int64_t first = group * conv->features;
-    Matrix dw = {sweep->w, conv->shape.features * conv->size, conv->size};
-    dw = matrix_at(dw, depth.start, first);
-    if (pixels.start == pixels.end)
-        conv_clear(conv, matrix_at(dw, 0, features.start), range_length(depth),
+    for (int64_t place = depth.start; pixels.start == pixels.end && place < depth.end; place++)
+        conv_clear(conv, conv_gradient_rows(sweep, place, first + features.start), 1,
                    range_length(features));
     for (int64_t pixel = pixels.start; pixel < pixels.end; pixel += conv->block_pixels) {
         Range block = next_part(pixel, conv->block_pixels, pixels.end);
         Matrix patches = patches_gather(sweep, group, block, depth);
         Product product = {
             .a = {patches.data, patches.column_stride, patches.row_stride},
-            .rows = range_length(depth),
             .depth = range_length(block),
             .accumulates = pixel > pixels.start,
         };
         for (int64_t at = features.start; at < features.end; at += conv->panel_columns) {
             product.columns = min_int(conv->panel_columns, features.end - at);
             product.b = output_gradient_panel(sweep, block, first + at, product.columns);
-            product.c = matrix_at(dw, 0, at);
-            conv_multiply(conv, &product);
+            multiply_into_gradient(sweep, product, depth, first + at);
         }
     }
 }

@@ -281,15 +281,19 @@ static void sum_over_tiles(const Sweep *sweep, Range share, Range channels, Rang
     }
 }
 
+/* With this many channels, each one's taps are neighbouring rows of dw. */
 static bool recover_weight_gradient(const Sweep *sweep, Range channels, Range features, Points sums)
 {
     const Conv *conv = sweep->conv;
-    Matrix dw = {sweep->w + features.start * conv->size, conv->features * conv->size, conv->size};
+    ptrdiff_t row_bytes = conv->features * conv->size;
     bool is_finite = true;
-    for (int64_t channel = channels.start; channel < channels.end && is_finite; channel++)
+    for (int64_t channel = channels.start; channel < channels.end && is_finite; channel++) {
+        Matrix taps = {conv_gradient_rows(sweep, channel, features.start).data,
+                       KERNEL_SIDE * row_bytes, row_bytes};
         is_finite = conv->kernels->winograd.recover_weight_gradient(
-            &(Square){point_grid(sums, channel - channels.start), tap_grid(conv, dw, channel),
+            &(Square){point_grid(sums, channel - channels.start), taps,
                       range_length(features) * conv->size, ALL_PRESENT, ALL_PRESENT});
+    }
     return is_finite;
 }
 
