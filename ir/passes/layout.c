@@ -155,9 +155,9 @@ static Value *sink_past_movement(Builder *b, const Node *node)
     if (!find_leading_permutation(node->in, &permutation))
         return NULL;
     Shape inverse = inverse_of(&permutation);
-    Values sources = {0};
+    Values sources = {NEW_ARRAY(b->arena, Value *, node->in.count), node->in.count};
     FOR_EACH (operand, node->in)
-        give(b, &sources, transpose(b, operand, &inverse));
+        sources.items[operand_at] = transpose(b, operand, &inverse);
     if (node->op->primitive == PRIM_CONCAT) {
         int axis = axis_resolve(attr_int(node, "axis"), permutation.rank);
         return transpose(b, ir_concat(b, sources, (int)permutation.dims[axis]), &permutation);

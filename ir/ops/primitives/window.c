@@ -146,32 +146,20 @@ static void weight_gradient_infer(Builder *b, Node *node)
  * three slopes. So the gradient of one is the other two, with dy in the place of its result. */
 static void convolution_gradient(Builder *b, const Node *node, Gradient *g)
 {
-    enum {
-        X,
-        W,
-        Y
-    };
-    static const int roles[][3] = {
-        {X, W, Y}, /* The two operands and the result, from PRIM_CONV on. */
-        {Y, W, X},
-        {X, Y, W},
-    };
-    const int *role = roles[node->op->primitive - PRIM_CONV];
+    Primitive primitive = node->op->primitive;
     Sliding sliding = node_sliding(node);
-    Value *parts[3];
-    parts[role[0]] = operand(node, 0);
-    parts[role[1]] = operand(node, 1);
-    parts[role[2]] = g->dy[0];
-    for (int i = 0; i < 2; i++) {
-        if (!g->wanted[i])
-            continue;
-        if (role[i] == X)
-            g->dx[i] = ir_window_conv_adjoint(b, parts[Y], parts[W], *shape_of(parts[X]), &sliding);
-        else if (role[i] == W)
-            g->dx[i] = weight_adjoint(b, parts[X], parts[Y], &sliding);
-        else
-            g->dx[i] = ir_window_conv(b, parts[X], parts[W], &sliding);
-    }
+    Value *x = primitive == PRIM_CONV_INPUT_GRADIENT ? g->dy[0] : operand(node, 0);
+    Value *w = primitive == PRIM_CONV_WEIGHT_GRADIENT ? g->dy[0] : operand(node, 1);
+    Value *y = primitive == PRIM_CONV
+                   ? g->dy[0]
+                   : operand(node, primitive == PRIM_CONV_INPUT_GRADIENT ? 0 : 1);
+    if (g->wanted[0])
+        g->dx[0] = primitive == PRIM_CONV_INPUT_GRADIENT
+                       ? ir_window_conv(b, x, w, &sliding)
+                       : ir_window_conv_adjoint(b, y, w, *shape_of(x), &sliding);
+    if (g->wanted[1])
+        g->dx[1] = primitive == PRIM_CONV_WEIGHT_GRADIENT ? ir_window_conv(b, x, w, &sliding)
+                                                          : weight_adjoint(b, x, y, &sliding);
 }
 
 static Value *times(Builder *b, Value *x, int64_t factor)

@@ -34,6 +34,14 @@ static Convolution describe(const Node *node)
     return c;
 }
 
+/* They are read where they lie, except that oneDNN cannot read a mirrored kernel. */
+static View select_weights(Selector *s, View weights, const Convolution *c)
+{
+    weights = select_reshape(s, weights,
+                             &SHAPE(convolution_taps(c), c->channels / c->groups, c->features));
+    return c->prefers_onednn && weights.strides[0] < 0 ? select_dense(s, weights) : weights;
+}
+
 View select_window(Selector *s, const View *operands, const Type *type)
 {
     const Node *node = s->node;
@@ -45,15 +53,11 @@ View select_window(Selector *s, const View *operands, const Type *type)
     Convolution c = describe(node);
     DType lane = lane_dtype(type->dtype);
     bool has_weights = primitive == PRIM_CONV || primitive == PRIM_CONV_INPUT_GRADIENT;
-    Shape weights = SHAPE(convolution_taps(&c), c.channels / c.groups, c.features);
     View reads[2];
     for (int i = 0; i < node->in.count; i++) {
-        reads[i] = i == 1 && has_weights ? select_reshape(s, operands[i], &weights)
+        reads[i] = i == 1 && has_weights ? select_weights(s, operands[i], &c)
                                          : select_dense(s, select_convert(s, operands[i], lane));
     }
-    /* oneDNN cannot read a mirrored kernel where it lies. */
-    if (has_weights && c.prefers_onednn && reads[1].strides[0] < 0)
-        reads[1] = select_dense(s, reads[1]);
 
     bool is_forward = primitive == PRIM_CONV || primitive == PRIM_MAX_POOL;
     Task *task = add_task(s, is_forward ? TASK_MATMUL : TASK_OPAQUE, primitive);
@@ -64,7 +68,8 @@ View select_window(Selector *s, const View *operands, const Type *type)
         add_read(s, task, reads[i]);
     if (primitive != PRIM_CONV_WEIGHT_GRADIENT || !gradient_is_channel_major(&c))
         return select_convert(s, add_result(s, task, lane, &type->shape), type->dtype);
-    View stored = add_result(s, task, lane, &SHAPE(weights.dims[1], weights.dims[0], c.features));
+    View stored =
+        add_result(s, task, lane, &SHAPE(c.channels / c.groups, convolution_taps(&c), c.features));
     stored = select_convert(s, stored, type->dtype);
     return select_reshape(s, view_transpose(s->arena, stored, (int64_t[]){1, 0, 2}), &type->shape);
 }

@@ -41,11 +41,15 @@ static inline char *cube_at(const Cube *cube, int64_t o, int64_t k, int64_t i)
     return cube->data + (o * cube->strides[0] + k * cube->strides[1] + i * cube->strides[2]);
 }
 
+static inline int64_t index_at(const void *element, int size)
+{
+    return size == 4 ? *(const int32_t *)element : *(const int64_t *)element;
+}
+
 /* Returns NULL for an index out of range. */
 static inline char *table_at(const Job *job, int64_t o, int64_t k, int64_t i)
 {
-    const void *element = cube_at(&job->indices, o, k, i);
-    int64_t index = job->index_size == 4 ? *(const int32_t *)element : *(const int64_t *)element;
+    int64_t index = index_at(cube_at(&job->indices, o, k, i), job->index_size);
     return index >= 0 && index < job->table_rows ? cube_at(&job->table, o, index, i) : NULL;
 }
 
@@ -75,9 +79,32 @@ static int workers_for_job(const Frame *frame, const Job *job)
     return workers_for(frame->threads, elements * (moves_whole_rows(job) ? 0.25 : 4));
 }
 
-static inline void take_elements(const Job *job, int64_t o, Range picks, size_t size)
+static const char zero[LARGEST_ELEMENT_BYTES];
+
+/* With no inner axis, the loop over the picks is the innermost, and is worth keeping tight. */
+static inline void take_scalars(const Job *job, int64_t o, Range picks, size_t size, int index_size)
 {
-    static const char zero[LARGEST_ELEMENT_BYTES];
+    const char *table = cube_at(&job->table, o, 0, 0);
+    const char *indices = cube_at(&job->indices, o, 0, 0);
+    char *out = cube_at(&job->dense, o, picks.start, 0);
+    ptrdiff_t table_stride = job->table.strides[1], index_stride = job->indices.strides[1];
+    uint64_t rows = (uint64_t)job->table_rows;
+    for (int64_t k = picks.start; k < picks.end; k++, out += size) {
+        int64_t index = index_at(indices + k * index_stride, index_size);
+        memcpy(out, (uint64_t)index < rows ? table + index * table_stride : zero, size);
+    }
+}
+
+static inline __attribute__((always_inline)) void take_elements(const Job *job, int64_t o,
+                                                                Range picks, size_t size)
+{
+    if (job->dims[2] == 1) {
+        if (job->index_size == 4)
+            take_scalars(job, o, picks, size, 4);
+        else
+            take_scalars(job, o, picks, size, 8);
+        return;
+    }
     char *out = cube_at(&job->dense, o, picks.start, 0);
     for (int64_t k = picks.start; k < picks.end; k++) {
         for (int64_t i = 0; i < job->dims[2]; i++, out += size) {
