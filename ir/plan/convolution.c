@@ -12,6 +12,7 @@ enum {
 
     WIDE_FEATURES = 64,
     FEW_CHANNELS = 8,
+    USUAL_PADDING = 4,
     FEWEST_ONEDNN_PRODUCTS = 1 << 19, /* A smaller step would not repay making its primitive. */
     RESULT_BYTES_AT_ONCE = 1 << 20,
 };
@@ -29,8 +30,9 @@ static bool suits_winograd(const Convolution *c)
            convolution_pixels(c) >= FEWEST_PIXELS_A_TILE * winograd_tiles(c);
 }
 
-/* It counts in 32 bits, and expects every window to reach the input. */
-static bool is_safe_for_onednn(const Convolution *c)
+/* It counts in 32 bits, and expects every window to reach the input. Version 2.6 gives wrong weight
+ * gradients for some dilated kernels with wide padding, so those get neither. */
+static bool is_safe_for_onednn(const Convolution *c, StepKind kind)
 {
     int64_t inputs = c->batch * c->in[0] * c->in[1] * c->in[2] * c->channels;
     int64_t most = INT32_MAX / sizeof(float);
@@ -38,6 +40,10 @@ static bool is_safe_for_onednn(const Convolution *c)
         WindowAxis axis = c->axes[i];
         int64_t span = window_span(axis);
         if (axis.before >= span || axis.after >= span || span > c->in[i] || axis.stride > c->in[i])
+            return false;
+        bool is_unusual =
+            axis.dilation > 1 || axis.before > USUAL_PADDING || axis.after > USUAL_PADDING;
+        if (kind == STEP_CONV_WEIGHT_GRADIENT && is_unusual)
             return false;
     }
     return inputs <= most && convolution_pixels(c) * c->features <= most;
@@ -63,7 +69,7 @@ static bool suits_onednn(const Convolution *c, StepKind kind)
         (double)convolution_pixels(c) * (double)c->features * (double)convolution_depth(c);
     return c->method == CONV_PATCHES && convolution_taps(c) > 1 &&
            products >= FEWEST_ONEDNN_PRODUCTS && is_faster_on_onednn(c, kind) &&
-           is_safe_for_onednn(c);
+           is_safe_for_onednn(c, kind);
 }
 
 void convolution_choose_method(Convolution *c, StepKind kind, DType dtype, double proportion)
