@@ -10,6 +10,8 @@ enum {
     ROW_BYTES = 4096 /* What even the smallest new row may take: a page. */
 };
 
+typedef struct Waiter Waiter;
+
 /* One all-or-nothing piece of a commit. It may be applied by another thread than its maker. */
 typedef struct Change {
     void (*apply)(Db *db, struct Change *change);
@@ -23,7 +25,7 @@ typedef struct Change {
     sqlite3_str *evicted; /* Ids, each with its NUL. */
     bool past_cap;        /* Its STORE_FULL is the cap's doing, and not the disk's. */
     StoreError error;
-    pthread_cond_t *waiter; /* Once its thread waits for it. */
+    Waiter *waiter; /* While its thread waits for it. */
     bool done;
     struct Change *next;
 } Change;

@@ -3,6 +3,7 @@
  * Changes wait in a queue. A thread that wants its own change made, and finds the writer free,
  * applies all that are queued in one transaction, each under a savepoint. So a lone change costs
  * one fsync and no thread switch, and those that arrive during an fsync share the next. */
+#include <semaphore.h>
 #include <sys/statvfs.h>
 
 #include "store/internal.h"
@@ -85,24 +86,45 @@ static void mark_done(StoreStats *stats, Change *change)
         stats->counts[kind] += change->added[kind];
 }
 
-static void wake(Change *change)
+/* A thread that waits for its change. It is woken outside the lock, and needs the lock again only
+ * to lead: or each of a batch's threads would wake just to queue for it. */
+struct Waiter {
+    sem_t woken;
+    bool is_done;
+    Waiter *next;
+};
+
+static Waiter *take_waiter(Change *change, Waiter *others)
 {
-    if (change && change->waiter)
-        pthread_cond_signal(change->waiter);
+    Waiter *waiter = change->waiter;
+    if (!waiter)
+        return others;
+    change->waiter = NULL;
+    waiter->is_done = change->done;
+    waiter->next = others;
+    return waiter;
 }
 
-/* Of those in the queue only the first that waits is woken: it will commit them all. */
-static void free_writer(Store *store)
+/* Releases the lock too. Of those in the queue one is woken, to commit them all. */
+static void free_writer(Store *store, Waiter *to_wake)
 {
     store->writing = false;
     Change *first = store->queue;
     while (first && !first->waiter)
         first = first->next;
-    wake(first);
+    if (first)
+        to_wake = take_waiter(first, to_wake);
     pthread_cond_broadcast(&store->writer_free);
+    pthread_mutex_unlock(&store->lock);
+
+    while (to_wake) {
+        Waiter *waiter = to_wake;
+        to_wake = waiter->next;
+        sem_post(&waiter->woken);
+    }
 }
 
-/* Called, and returns, with the lock held. */
+/* Commits all that is queued. Called with the lock held, which it releases. */
 static void lead(Store *store)
 {
     Change *batch = store->queue;
@@ -117,11 +139,34 @@ static void lead(Store *store)
 
     pthread_mutex_lock(&store->lock);
     store->stats.commits++;
-    for (Change *change = batch; change; change = change->next)
+    Waiter *finished = NULL;
+    for (Change *change = batch; change; change = change->next) {
         mark_done(&store->stats, change);
-    free_writer(store);
-    for (Change *change = batch; change; change = change->next)
-        wake(change);
+        finished = take_waiter(change, finished);
+    }
+    free_writer(store, finished);
+}
+
+/* Leads, or waits once. Returns whether the change is done. */
+static bool take_turn(Store *store, Change *change)
+{
+    pthread_mutex_lock(&store->lock);
+    if (change->done) {
+        pthread_mutex_unlock(&store->lock);
+        return true;
+    }
+    if (!store->writing) {
+        lead(store);
+        return true;
+    }
+    Waiter waiter = {0};
+    sem_init(&waiter.woken, 0, 0);
+    change->waiter = &waiter;
+    pthread_mutex_unlock(&store->lock);
+    while (sem_wait(&waiter.woken) != 0)
+        continue;
+    sem_destroy(&waiter.woken);
+    return waiter.is_done;
 }
 
 StoreStatus change_begin(Store *store, Change *change, StoreError *error)
@@ -140,17 +185,8 @@ StoreStatus change_begin(Store *store, Change *change, StoreError *error)
 
 StoreStatus change_finish(Store *store, Change *change, StoreError *error)
 {
-    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
-    pthread_mutex_lock(&store->lock);
-    change->waiter = &woken;
-    while (!change->done) {
-        if (store->writing)
-            pthread_cond_wait(&woken, &store->lock);
-        else
-            lead(store);
-    }
-    pthread_mutex_unlock(&store->lock);
-
+    while (!take_turn(store, change))
+        continue;
     blobs_unstage(store, change);
     if (change->error.status != STORE_OK)
         *error = change->error;
@@ -176,6 +212,5 @@ Db *writer_acquire(Store *store)
 void writer_release(Store *store)
 {
     pthread_mutex_lock(&store->lock);
-    free_writer(store);
-    pthread_mutex_unlock(&store->lock);
+    free_writer(store, NULL);
 }
