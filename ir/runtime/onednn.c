@@ -141,12 +141,11 @@ static bool lay_out(dnnl_memory_desc_t *layout, DType dtype, int rank, const dnn
     return LAYOUT_BY(strides)(layout, rank, dims, types[dtype], strides) == dnnl_success;
 }
 
-static bool lay_out_factor(dnnl_memory_desc_t *layout, const Operand *factor, int64_t rows,
-                           int64_t columns)
+static dnnl_status_t lay_out_matrix(dnnl_memory_desc_t *layout, dnnl_data_type_t type, int64_t rows,
+                                    int64_t columns, bool is_transposed)
 {
-    const int64_t *strides = factor->strides + factor->rank - 2;
-    return lay_out(layout, factor->dtype, 2, (dnnl_dims_t){rows, columns},
-                   (dnnl_dims_t){strides[0], strides[1]});
+    return LAYOUT_BY(tag)(layout, 2, (dnnl_dims_t){rows, columns}, type,
+                          is_transposed ? dnnl_ba : dnnl_ab);
 }
 
 static dnnl_status_t describe_matmul(Dnn *dnn)
@@ -162,14 +161,12 @@ static dnnl_status_t describe_matmul(Dnn *dnn)
 #endif
 }
 
-Dnn *dnn_matmul(Loader *loader, const Operand *a, const Operand *b, int64_t rows, int64_t columns)
+Dnn *dnn_matmul(Loader *loader, DnnProduct p)
 {
     Dnn *dnn = dnn_new(loader, 1, loader->threads);
-    int64_t depth = a->dims[a->rank - 1];
-    if (!dnn || !lay_out_factor(&dnn->layouts[0], a, rows, depth) ||
-        !lay_out_factor(&dnn->layouts[1], b, depth, columns) ||
-        !lay_out(&dnn->layouts[2], DTYPE_FLOAT32, 2, (dnnl_dims_t){rows, columns},
-                 (dnnl_dims_t){columns, 1}) ||
+    if (!dnn || lay_out_matrix(&dnn->layouts[0], dnnl_bf16, p.rows, p.depth, p.is_a_transposed) ||
+        lay_out_matrix(&dnn->layouts[1], dnnl_bf16, p.depth, p.columns, p.is_b_transposed) ||
+        lay_out_matrix(&dnn->layouts[2], dnnl_f32, p.rows, p.columns, false) ||
         describe_matmul(dnn) || !has_vector_kernel(dnn))
         return NULL;
     return complete(dnn,

@@ -13,9 +13,18 @@ typedef struct Dnn Dnn;
 /* Whether this CPU multiplies bfloat16 faster than float32. */
 bool dnn_has_bfloat16_products(void);
 
-/* (a, b) gives a dense float32 block of `rows` by `columns` of their product. It runs on the
- * calling thread alone, and each of the loader's threads may be running it. */
-Dnn *dnn_matmul(Loader *loader, const Operand *a, const Operand *b, int64_t rows, int64_t columns);
+/* Dense bfloat16 matrices, each of which may be stored column by column. */
+typedef struct DnnProduct {
+    int64_t rows;
+    int64_t depth;
+    int64_t columns;
+    bool is_a_transposed;
+    bool is_b_transposed;
+} DnnProduct;
+
+/* (a, b) gives their product, in float32. It runs on the calling thread alone, and each of the
+ * loader's threads may be running it. */
+Dnn *dnn_matmul(Loader *loader, DnnProduct product);
 
 /* In float32, with the operands of a step of this kind. It starts the team of `threads` itself.
  * Its weight, read or written, is in a layout of oneDNN's choosing. */

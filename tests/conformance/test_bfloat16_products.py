@@ -11,7 +11,7 @@ from arrays import DTYPES, ArrayTest, declare, harness
 op = harness.op
 
 # Batches, rows, depth and columns.
-SIZES = [(1, 64, 64, 64), (1, 301, 77, 530), (3, 40, 130, 75), (1, 9, 1001, 257), (1, 700, 33, 17)]
+SIZES = [(1, 64, 64, 64), (1, 301, 77, 530), (3, 40, 130, 75), (1, 19, 1001, 257), (1, 700, 33, 17)]
 
 
 class Products(ArrayTest):
