@@ -23,7 +23,7 @@ typedef struct ServiceConfig {
     /* Each is named in its refusal by the flag beside it. */
     double compile_seconds;  /* --compile-timeout */
     double run_seconds;      /* --run-timeout */
-    int64_t max_queued;      /* --max-queued: requests that wait to compile or to run. */
+    int64_t max_queued;      /* --max-queued: requests that wait for their turn. */
     int64_t max_sessions;    /* --max-sessions */
     int64_t max_instances;   /* --max-instances */
     double idle_seconds;     /* --idle-timeout: until a session or an instance leaves memory. */
@@ -132,6 +132,14 @@ typedef struct ResponseHeader {
     const char *value;
 } ResponseHeader;
 
+/* A body that is made while it is sent. */
+typedef struct BodySource {
+    size_t size;
+    /* Gives its next bytes, and how many. 0 means that the rest is lost: end the connection. */
+    size_t (*read)(void *context, void *buffer, size_t room);
+    void *context;
+} BodySource;
+
 /* All that it points to lasts until request_finish(). It holds no lock. For HEAD it is GET's. */
 struct Response {
     int status;
@@ -141,6 +149,7 @@ struct Response {
     ResponseHeader headers[MAX_RESPONSE_HEADERS];
     int part_count;
     const Span *parts; /* The body, in order. */
+    BodySource source; /* Instead of parts, if it has a `read`. */
 };
 
 /* Sets request->route, or fails with STATUS_NOT_FOUND or STATUS_METHOD_NOT_ALLOWED. */

@@ -56,11 +56,14 @@ static void *keep_house(void *context)
     return NULL;
 }
 
-static void forget_artifact(void *context, const char *id)
+static bool artifact_is_in_use(void *artifacts, const char *id)
 {
-    Service *service = context;
-    if (service)
-        registry_forget(&service->artifacts, id);
+    return registry_is_in_use(artifacts, id);
+}
+
+static void forget_artifact(void *artifacts, const char *id)
+{
+    registry_forget(artifacts, id);
 }
 
 static void service_init(Service *service, const ServiceConfig *config)
@@ -78,12 +81,13 @@ static void service_init(Service *service, const ServiceConfig *config)
     StoreStats stats = store_stats(service->store);
     service->session_count = stats.counts[STORE_SESSIONS];
     service->instance_count = stats.counts[STORE_INSTANCES];
-    store_on_eviction(service->store, forget_artifact, service);
+    store_on_eviction(service->store, (StoreEvictionHooks){artifact_is_in_use, forget_artifact,
+                                                           &service->artifacts});
 }
 
 static void service_free(Service *service)
 {
-    store_on_eviction(service->store, forget_artifact, NULL);
+    store_on_eviction(service->store, (StoreEvictionHooks){0});
     latch_destroy(&service->dismissal);
     memo_destroy(&service->memo);
     registry_destroy(&service->instances);

@@ -13,6 +13,7 @@ enum {
     DRAINED_BYTES = 1 << 20,     /* Reading this much of a refused body keeps its connection. */
     DISCARDED_BYTES = 256 << 20, /* No reply can interrupt a body, so past this there is none. */
     JOINED_BYTES = 16 << 10,     /* A reply this small goes out in one piece, with its headers. */
+    SOURCE_BLOCK_BYTES = 1 << 20,
     LINGER_SECONDS = 5,
     LINGER_SILENCE_MILLISECONDS = 1000,
     STATUS_CLIENT_LEFT = 499 /* For logs and metrics alone. */
@@ -140,8 +141,25 @@ static struct MHD_Response *borrow_bytes(const void *bytes, size_t size)
     return MHD_create_response_from_buffer(size, (void *)bytes, MHD_RESPMEM_PERSISTENT);
 }
 
+/* The library asks for each byte once, in order. */
+static ssize_t read_source(void *context, uint64_t position, char *buffer, size_t room)
+{
+    (void)position;
+    const BodySource *source = context;
+    size_t size = source->read(source->context, buffer, room);
+    return size ? (ssize_t)size : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static struct MHD_Response *wrap_source(Exchange *exchange)
+{
+    BodySource *source = &exchange->response.source;
+    exchange->sent = source->size;
+    size_t block = source->size < SOURCE_BLOCK_BYTES ? source->size : SOURCE_BLOCK_BYTES;
+    return MHD_create_response_from_callback(source->size, block, read_source, source, NULL);
+}
+
 /* A large body is sent from where its parts lie. */
-static struct MHD_Response *wrap_body(Exchange *exchange)
+static struct MHD_Response *wrap_parts(Exchange *exchange)
 {
     const Span *parts = exchange->response.parts;
     int count = exchange->response.part_count;
@@ -191,7 +209,8 @@ bool exchange_answer(Connection *connection)
     else
         api_handle(server->service, request, &exchange->response);
 
-    struct MHD_Response *reply = wrap_body(exchange);
+    struct MHD_Response *reply =
+        exchange->response.source.read ? wrap_source(exchange) : wrap_parts(exchange);
     if (!reply)
         return false;
     watchdog_expect(&server->watchdog, &connection->watched, WAIT_DOWNLOAD, exchange->sent);

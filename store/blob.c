@@ -271,3 +271,36 @@ StoreStatus store_read_blob(Store *store, const uint8_t *digest, void *data, siz
         change_commit(store, &(Change){.apply = mark_damaged, .subject = digest}, &ignored);
     return status;
 }
+
+/* Copies from the chunk that holds `start`, and returns how many bytes that was. */
+static size_t read_from_chunk(Db *db, int64_t key, size_t start, char *data, size_t size)
+{
+    sqlite3_stmt *rows = db_query(
+        db, "SELECT start, data FROM chunks WHERE blob = ? AND start <= ? ORDER BY start DESC",
+        VALUES(SQL_INTEGER(key), SQL_INTEGER(start)));
+    if (!db_next(db, rows))
+        return 0;
+    size_t skipped = start - (size_t)sqlite3_column_int64(rows, 0);
+    StoreBytes chunk = db_column(db, rows, 1);
+    if (skipped >= chunk.size)
+        return 0;
+    size = smaller(size, chunk.size - skipped);
+    memcpy(data, (const char *)chunk.data + skipped, size);
+    return size;
+}
+
+StoreStatus store_read_blob_part(Store *store, const uint8_t *digest, size_t start, void *data,
+                                 size_t size, StoreError *error)
+{
+    Db *db = reader_acquire(store, error);
+    if (!db)
+        return error->status;
+    int64_t key = require_blob(db, digest).key;
+    for (size_t done = 0; done < size && db_ok(db);) {
+        size_t more = read_from_chunk(db, key, start + done, (char *)data + done, size - done);
+        if (more == 0)
+            fail_on_blob(db, STORE_DAMAGED, digest, "is damaged: a part of it is missing");
+        done += more;
+    }
+    return reader_release(store, db, error);
+}

@@ -89,15 +89,28 @@ void uses_record(Db *db, Change *change)
     store->spare_uses = uses;
 }
 
+/* Moves to the next row whose artifact no request is using. */
+static bool next_unused(Db *db, sqlite3_stmt *rows, StoreEvictionHooks hooks)
+{
+    while (db_next(db, rows)) {
+        const char *id = (const char *)sqlite3_column_text(rows, 1);
+        if (!id)
+            db_fail(db, STORE_OUT_OF_MEMORY, "no memory to choose what to evict");
+        else if (!hooks.is_in_use || !hooks.is_in_use(hooks.context, id))
+            return true;
+    }
+    return false;
+}
+
 static bool evict_one(Db *db, Change *change, int64_t spared)
 {
     sqlite3_stmt *rows =
         db_query(db,
                  "SELECT key, id FROM artifacts WHERE NOT pinned AND key != ?"
                  "  AND NOT EXISTS (SELECT 1 FROM instances WHERE artifact = artifacts.key)"
-                 "  ORDER BY used_at LIMIT 1",
+                 "  ORDER BY used_at",
                  VALUES(SQL_INTEGER(spared)));
-    if (!db_next(db, rows))
+    if (!next_unused(db, rows, change->store->eviction))
         return false;
     int64_t key = sqlite3_column_int64(rows, 0);
     StoreBytes id = db_column(db, rows, 1);
@@ -134,8 +147,8 @@ void evictions_settle(Store *store, Change *change)
     char *ids = sqlite3_str_finish(change->evicted);
     int64_t count = 0;
     for (int at = 0; at < length; at += (int)strlen(ids + at) + 1) {
-        if (store->evicted)
-            store->evicted(store->eviction_context, ids + at);
+        if (store->eviction.evicted)
+            store->eviction.evicted(store->eviction.context, ids + at);
         count++;
     }
     sqlite3_free(ids);
@@ -145,8 +158,7 @@ void evictions_settle(Store *store, Change *change)
     pthread_mutex_unlock(&store->lock);
 }
 
-void store_on_eviction(Store *store, void (*evicted)(void *context, const char *id), void *context)
+void store_on_eviction(Store *store, StoreEvictionHooks hooks)
 {
-    store->evicted = evicted;
-    store->eviction_context = context;
+    store->eviction = hooks;
 }

@@ -36,8 +36,7 @@ struct Store {
     char *path;
     int64_t max_bytes;
     int lock_file;
-    void (*evicted)(void *context, const char *id);
-    void *eviction_context;
+    StoreEvictionHooks eviction;
 
     pthread_mutex_t lock; /* Guards the rest, and is never held across SQLite. */
     StoreStats stats;

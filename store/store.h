@@ -72,9 +72,13 @@ typedef struct StoreBlobs {
 
 StoreStatus store_blob_size(Store *store, const uint8_t *digest, size_t *size, StoreError *error);
 
-/* `size` must be the blob's. */
+/* `size` must be the blob's. With NULL `data` it only checks the digest. */
 StoreStatus store_read_blob(Store *store, const uint8_t *digest, void *data, size_t size,
                             StoreError *error);
+
+/* For sending a blob that was just checked: a part alone cannot be. */
+StoreStatus store_read_blob_part(Store *store, const uint8_t *digest, size_t start, void *data,
+                                 size_t size, StoreError *error);
 
 /* Artifacts */
 
@@ -108,9 +112,16 @@ void store_touch_artifact(Store *store, const char *id);
 StoreStatus store_pin_artifact(Store *store, const char *id, bool pinned, StoreError *error);
 StoreStatus store_delete_artifact(Store *store, const char *id, StoreError *error);
 
-/* Set it before other threads start. `evicted` may run on any thread that is changing the store,
- * and must not call the store, nor take a lock that is held around a call to it. */
-void store_on_eviction(Store *store, void (*evicted)(void *context, const char *id), void *context);
+/* These may run on any thread that is changing the store. They must not call the store, nor take a
+ * lock that is held around a call to it. Each is optional. */
+typedef struct StoreEvictionHooks {
+    bool (*is_in_use)(void *context, const char *id); /* Then it is not evicted. */
+    void (*evicted)(void *context, const char *id);
+    void *context;
+} StoreEvictionHooks;
+
+/* Call it while no other thread uses the store. */
+void store_on_eviction(Store *store, StoreEvictionHooks hooks);
 
 /* Sessions: each is a journal of entries with rising revisions. */
 

@@ -3,6 +3,7 @@
 
 #include "api/routes/handlers.h"
 #include "api/state/compiles.h"
+#include "api/state/download.h"
 #include "api/state/storage.h"
 #include "ir/formats/plan_json.h"
 #include "ir/formats/plan_text.h"
@@ -77,21 +78,6 @@ void get_artifact_plan(Request *request, Response *response)
     }
 }
 
-/* All are read, and their digests checked, before the first byte is sent. */
-static void read_blobs(Request *request, Pieces pieces, Deadline *deadline)
-{
-    BlobReader reader = blob_reader_of(request->service->store);
-    for (int i = 0; i < pieces.count; i++) {
-        Data *piece = &pieces.items[i];
-        if (piece->bytes || piece->size == 0)
-            continue;
-        deadline_enforce(deadline);
-        void *bytes = arena_alloc(&request->arena, piece->size);
-        or_bail(reader.read(reader.context, &piece->digest, bytes, piece->size, attempt_error()));
-        piece->bytes = bytes;
-    }
-}
-
 void get_artifact_file(Request *request, Response *response)
 {
     Ticket *ticket = compile_ticket(request);
@@ -103,8 +89,7 @@ void get_artifact_file(Request *request, Response *response)
         artifact_blobs(path_artifact(request, ticket), &request->arena, &blobs, attempt_error()));
     or_bail(artifact_file_write(&request->arena, source.bytes, source.size, blobs, &file,
                                 attempt_error()));
-    read_blobs(request, file, &ticket->deadline);
-    reply_pieces(request, response, "application/octet-stream", file);
+    reply_download(request, response, cached, file, &ticket->deadline);
     reply_header(
         response, "Content-Disposition",
         arena_format(&request->arena, "attachment; filename=\"%s.kiln\"", cached->entry.id));

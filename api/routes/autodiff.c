@@ -1,4 +1,4 @@
-/* A subgraph's gradient as a new subgraph. The graph cache answers a repeated request. */
+/* A graph's gradient as a new subgraph. The graph cache answers a repeated request. */
 #include "api/routes/handlers.h"
 #include "ir/formats/describe.h"
 #include "ir/ops/gradient_graph.h"
@@ -101,15 +101,16 @@ static void put_expectations(Request *request, Writer *writer, const Derivation 
 {
     const Graph *forward = derivation->forward;
     const Node *op = derivation->gradient->ops.items[0];
+    Values arguments = forward_arguments(&request->arena, forward);
     put_key(writer, "expected_inputs");
     put_open(writer, '[');
     put_gradients(request, writer, node_attr(op, "grads_provided"), forward->outputs);
-    FOR_EACH (input, forward->inputs)
+    FOR_EACH (input, arguments)
         put_expected(request, writer, "Fwd", input);
     put_close(writer, ']');
     put_key(writer, "expected_outputs");
     put_open(writer, '[');
-    put_gradients(request, writer, node_attr(op, "grads_required"), forward->inputs);
+    put_gradients(request, writer, node_attr(op, "grads_required"), arguments);
     put_close(writer, ']');
 }
 

@@ -37,10 +37,15 @@ static Run *prepare(Request *request, Artifact *artifact)
         .check = (RunCheck)query_int(request, "check", RUN_CHECK_NONE),
         .profile = query_bool(request, "profile"),
     };
+    Ticket *ticket = compile_ticket(request);
+    int scope = request_scope(request);
+    if (run_compiles_variant(&options))
+        request_enter(request, &request->service->compilers, ticket);
     Run *run = NULL;
-    or_bail(run_prepare(artifact, &options, body_tensors(request),
-                        &compile_ticket(request)->deadline, &run, attempt_error()));
+    or_bail(run_prepare(artifact, &options, body_tensors(request), &ticket->deadline, &run,
+                        attempt_error()));
     request_keep(request, free_run, run);
+    request_unwind(request, scope);
     request->service->counters.runs++;
     return run;
 }

@@ -100,7 +100,7 @@ const Route api_routes[] = {
      .parameters = TAKES(PAGING, &kind)},
     {"GET", GRAPH "/ops", "List a graph's ops.", list_ops, ROUTE_READS,
      .parameters = TAKES(PAGING)},
-    {"POST", GRAPH "/autodiff", "Create the gradient graph of a subgraph.", differentiate_graph,
+    {"POST", GRAPH "/autodiff", "Create the gradient graph of a graph.", differentiate_graph,
      .body = BODY_OPTIONAL_JSON, TAKES(&if_revision)},
     {"POST", GRAPH "/hooks", "Start noting the ops created in a graph.", create_hook,
      .body = BODY_OPTIONAL_JSON, TAKES(&if_revision)},

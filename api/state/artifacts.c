@@ -141,9 +141,13 @@ static void open_inside(Request *request, CachedArtifact *cached, Ticket *ticket
         parts.plan_size = record.plan.size;
         publish_stored(request, cached, &record);
     }
+    int scope = request_scope(request);
+    if (!parts.plan)
+        request_enter(request, &request->service->compilers, ticket);
     Draft *rebuilt = request_new_draft(request);
     Artifact *artifact = NULL;
     or_bail(artifact_open(&parts, &ticket->deadline, &artifact, rebuilt, attempt_error()));
+    request_unwind(request, scope);
     if (cached->opened)
         artifact_release(artifact);
     else

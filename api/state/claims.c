@@ -45,6 +45,12 @@ void request_enter(Request *request, Gate *gate, Ticket *ticket)
     request_defer(request, leave, gate);
 }
 
+void request_enter_alone(Request *request, Gate *gate, Ticket *ticket)
+{
+    or_bail(gate_enter_alone(gate, ticket, attempt_error()));
+    request_defer(request, leave, gate);
+}
+
 static void release(void *entry)
 {
     registry_release(entry);
@@ -55,6 +61,11 @@ Entry *request_acquire(Request *request, Registry *registry, const char *id)
     Entry *entry = registry_acquire(registry, id);
     request_defer(request, release, entry);
     return entry;
+}
+
+void request_keep_entry(Request *request, const Entry *entry)
+{
+    request_keep(request, release, registry_acquire(entry->registry, entry->id));
 }
 
 /* These ids need no escaping in a URL, and no client folds one away as it does "..". */

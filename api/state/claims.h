@@ -11,7 +11,11 @@ Ticket *run_ticket(Request *request);
 
 /* Each of these bails, or defers its own undoing. */
 void request_enter(Request *request, Gate *gate, Ticket *ticket);
+void request_enter_alone(Request *request, Gate *gate, Ticket *ticket);
 Entry *request_acquire(Request *request, Registry *registry, const char *id);
+
+/* Goes on using an entry that the request has, until the reply is sent. */
+void request_keep_entry(Request *request, const Entry *entry);
 
 /* ?id=, checked, or else a random one. */
 const char *request_new_id(Request *request);

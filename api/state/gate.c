@@ -8,6 +8,7 @@ static const double SECONDS_BETWEEN_DEADLINE_CHECKS = 0.05;
 typedef struct Waiter {
     TAILQ_ENTRY(Waiter) link;
     pthread_cond_t called;
+    bool is_alone;
     bool has_place;
 } Waiter;
 
@@ -31,7 +32,8 @@ static void condition_wait_for(pthread_cond_t *condition, pthread_mutex_t *mutex
 void gate_init(Gate *gate, int places)
 {
     pthread_mutex_init(&gate->mutex, NULL);
-    gate->free_places = places;
+    gate->places = gate->free_places = places;
+    gate->is_held_alone = false;
     TAILQ_INIT(&gate->waiters);
 }
 
@@ -40,9 +42,30 @@ void gate_destroy(Gate *gate)
     pthread_mutex_destroy(&gate->mutex);
 }
 
-static Status wait_for_place(Gate *gate, Deadline *deadline, Error *error)
+static bool take_place(Gate *gate, bool is_alone)
 {
-    Waiter waiter = {0};
+    int needed = is_alone ? gate->places : 1;
+    if (gate->free_places < needed)
+        return false;
+    gate->free_places -= needed;
+    gate->is_held_alone = is_alone;
+    return true;
+}
+
+/* A place goes straight to the first in line, so that whoever left cannot take it back. */
+static void call_waiters(Gate *gate)
+{
+    Waiter *first;
+    while ((first = TAILQ_FIRST(&gate->waiters)) && take_place(gate, first->is_alone)) {
+        TAILQ_REMOVE(&gate->waiters, first, link);
+        first->has_place = true;
+        pthread_cond_signal(&first->called);
+    }
+}
+
+static Status wait_for_place(Gate *gate, bool is_alone, Deadline *deadline, Error *error)
+{
+    Waiter waiter = {.is_alone = is_alone};
     condition_init(&waiter.called);
     TAILQ_INSERT_TAIL(&gate->waiters, &waiter, link);
     Status status = STATUS_OK;
@@ -51,8 +74,10 @@ static Status wait_for_place(Gate *gate, Deadline *deadline, Error *error)
         if (!waiter.has_place)
             status = deadline_check(deadline, error);
     }
-    if (!waiter.has_place)
+    if (!waiter.has_place) {
         TAILQ_REMOVE(&gate->waiters, &waiter, link);
+        call_waiters(gate);
+    }
     pthread_cond_destroy(&waiter.called);
     return status;
 }
@@ -66,17 +91,15 @@ static Status refuse(Queue *queue, Error *error)
     return error->status;
 }
 
-Status gate_enter(Gate *gate, Ticket *ticket, Error *error)
+static Status enter(Gate *gate, bool is_alone, Ticket *ticket, Error *error)
 {
     Status status = STATUS_OK;
     pthread_mutex_lock(&gate->mutex);
-    if (gate->free_places > 0) {
-        gate->free_places--;
-    } else {
+    if (!TAILQ_EMPTY(&gate->waiters) || !take_place(gate, is_alone)) {
         Queue *queue = ticket->queue;
         bool has_room = ++queue->length <= queue->capacity;
         ticket->is_admitted = ticket->is_admitted || has_room;
-        status = ticket->is_admitted ? wait_for_place(gate, &ticket->deadline, error)
+        status = ticket->is_admitted ? wait_for_place(gate, is_alone, &ticket->deadline, error)
                                      : refuse(queue, error);
         queue->length--;
     }
@@ -84,18 +107,21 @@ Status gate_enter(Gate *gate, Ticket *ticket, Error *error)
     return status;
 }
 
-/* The place goes straight to the first in line, so that whoever left cannot take it back. */
+Status gate_enter(Gate *gate, Ticket *ticket, Error *error)
+{
+    return enter(gate, false, ticket, error);
+}
+
+Status gate_enter_alone(Gate *gate, Ticket *ticket, Error *error)
+{
+    return enter(gate, true, ticket, error);
+}
+
 void gate_leave(Gate *gate)
 {
     pthread_mutex_lock(&gate->mutex);
-    Waiter *first = TAILQ_FIRST(&gate->waiters);
-    if (first) {
-        TAILQ_REMOVE(&gate->waiters, first, link);
-        first->has_place = true;
-        pthread_cond_signal(&first->called);
-    } else {
-        gate->free_places++;
-    }
+    gate->free_places += gate->is_held_alone ? gate->places : 1;
+    call_waiters(gate);
     pthread_mutex_unlock(&gate->mutex);
 }
 

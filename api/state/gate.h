@@ -10,7 +10,9 @@
 
 typedef struct Gate {
     pthread_mutex_t mutex;
+    int places;
     int free_places;
+    bool is_held_alone;
     TAILQ_HEAD(, Waiter) waiters;
 } Gate;
 
@@ -34,6 +36,10 @@ void gate_destroy(Gate *gate);
 
 /* STATUS_BUSY if it would have to wait in a full queue. */
 Status gate_enter(Gate *gate, Ticket *ticket, Error *error);
+
+/* The same, but it takes every place: a writer among readers. */
+Status gate_enter_alone(Gate *gate, Ticket *ticket, Error *error);
+
 void gate_leave(Gate *gate);
 
 /* Opens once, and stays open. */

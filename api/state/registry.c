@@ -135,6 +135,18 @@ void registry_peek(Registry *registry, const char *id, void (*visit)(Entry *entr
     pthread_mutex_unlock(&registry->mutex);
 }
 
+static void note_use(Entry *entry, void *is_in_use)
+{
+    *(bool *)is_in_use = entry->users > 0;
+}
+
+bool registry_is_in_use(Registry *registry, const char *id)
+{
+    bool is_in_use = false;
+    registry_peek(registry, id, note_use, &is_in_use);
+    return is_in_use;
+}
+
 /* Chains the unsaved entries, each with one more user. It needs no memory, since saving matters
  * most when there is none. */
 static Entry *hold_unsaved(Registry *registry)

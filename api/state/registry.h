@@ -60,6 +60,8 @@ int64_t registry_count(Registry *registry);
 Entry *registry_acquire(Registry *registry, const char *id);
 void registry_release(Entry *entry);
 
+bool registry_is_in_use(Registry *registry, const char *id);
+
 /* Calls visit() under the registry's lock, if the id has an entry. It does not count as a use. */
 void registry_peek(Registry *registry, const char *id, void (*visit)(Entry *entry, void *context),
                    void *context);

@@ -1,5 +1,6 @@
 #include "api/state/sessions.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "api/state/storage.h"
@@ -14,12 +15,7 @@ typedef struct Loading {
 static void session_init(Entry *entry)
 {
     Session *session = (Session *)entry;
-    pthread_rwlockattr_t attributes;
-    pthread_rwlockattr_init(&attributes);
-    /* Or a stream of compiles would keep every change out. */
-    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
-    pthread_rwlock_init(&session->lock, &attributes);
-    pthread_rwlockattr_destroy(&attributes);
+    gate_init(&session->lock, INT_MAX);
     pthread_mutex_init(&session->mutex, NULL);
     pthread_cond_init(&session->settled, NULL);
 }
@@ -30,7 +26,7 @@ static void session_destroy(Entry *entry)
     history_free(&session->history);
     pthread_cond_destroy(&session->settled);
     pthread_mutex_destroy(&session->mutex);
-    pthread_rwlock_destroy(&session->lock);
+    gate_destroy(&session->lock);
 }
 
 const EntryType session_type = {"session", sizeof(Session), session_init, session_destroy};
@@ -38,18 +34,6 @@ const EntryType session_type = {"session", sizeof(Session), session_init, sessio
 static Session *acquire(Request *request, const char *id)
 {
     return (Session *)request_acquire(request, &request->service->sessions, id);
-}
-
-static void unlock(void *context)
-{
-    Session *session = context;
-    pthread_rwlock_unlock(&session->lock);
-}
-
-static void lock_to_write(Request *request, Session *session)
-{
-    pthread_rwlock_wrlock(&session->lock);
-    request_defer(request, unlock, session);
 }
 
 /* Waits for the commits under way, and returns whether all have succeeded. The caller has the
@@ -93,13 +77,13 @@ static void replay(void *context)
     session->entry.residence = ENTRY_SAVED;
 }
 
-static void lock_and_load(Request *request, Session *session)
+static void lock_and_load(Request *request, Session *session, Ticket *ticket)
 {
-    lock_to_write(request, session);
+    request_enter_alone(request, &session->lock, ticket);
     if (is_loaded(session))
         return;
     unload(session);
-    Loading loading = {session, request->service->store, &compile_ticket(request)->deadline};
+    Loading loading = {session, request->service->store, &ticket->deadline};
     Error *error = attempt_error();
     Status status = attempt(replay, &loading, error);
     arena_free(&loading.scratch);
@@ -115,27 +99,37 @@ static void lock_and_load(Request *request, Session *session)
 Session *session_read(Request *request)
 {
     Session *session = acquire(request, path_text(request, "session"));
+    Ticket *ticket = compile_ticket(request);
     int scope = request_scope(request);
     for (;;) {
-        pthread_rwlock_rdlock(&session->lock);
-        request_defer(request, unlock, session);
+        request_enter(request, &session->lock, ticket);
         if (settle(session) && session->history.ir)
             return session;
         request_unwind(request, scope);
-        lock_and_load(request, session);
+        lock_and_load(request, session, ticket);
         request_unwind(request, scope);
     }
+}
+
+/* A refusal tells the client that its earlier try was made, so that must be durable first. */
+static void require_revision(Request *request, Session *session)
+{
+    int64_t current = history_revision(&session->history);
+    if (query_int(request, "if_revision", current) != current)
+        session_await_commits(session);
+    request_require_current(request, "if_revision", current);
 }
 
 void session_delete(Request *request)
 {
     Service *service = request->service;
     Session *session = acquire(request, path_text(request, "session"));
+    Ticket *ticket = compile_ticket(request);
     if (query_has(request, "if_revision")) {
-        lock_and_load(request, session);
-        request_require_current(request, "if_revision", history_revision(&session->history));
+        lock_and_load(request, session, ticket);
+        require_revision(request, session);
     } else {
-        lock_to_write(request, session);
+        request_enter_alone(request, &session->lock, ticket);
     }
     settle(session);
     StoreError cause;
@@ -184,8 +178,8 @@ Edit *edit_begin(Request *request)
 {
     Ticket *ticket = compile_ticket(request);
     Edit *edit = new_edit(request, acquire(request, path_text(request, "session")));
-    lock_and_load(request, edit->session);
-    request_require_current(request, "if_revision", history_revision(&edit->session->history));
+    lock_and_load(request, edit->session, ticket);
+    require_revision(request, edit->session);
     open_edit(edit, &ticket->deadline);
     request_defer(request, end_edit, edit);
     return edit;
@@ -202,7 +196,7 @@ Edit *edit_begin_session(Request *request)
     Ticket *ticket = compile_ticket(request);
     Session *session = acquire(request, request_new_id(request));
     Edit *edit = new_edit(request, session);
-    lock_to_write(request, session);
+    request_enter_alone(request, &session->lock, ticket);
     if (session->history.ir)
         bail_taken(session);
     edit->is_reserved = request_reserve(request, &service->session_count,

@@ -13,7 +13,7 @@
 
 typedef struct Session {
     Entry entry;
-    pthread_rwlock_t lock; /* Guards the history. */
+    Gate lock; /* Guards the history. Readers share it, and a change enters alone. */
     History history;
 
     pthread_mutex_t mutex; /* Guards the rest, and lets readers use the Ir's graph cache. */

@@ -152,6 +152,9 @@ void ir_set_options(Ir *ir, const Options *options);
 /* A NULL name gets a unique one. */
 Graph *ir_add_graph(Ir *ir, const char *name);
 
+/* A new subgraph that computes what `graph` does now. Variables become inputs, after the others. */
+Graph *ir_copy_graph(const Graph *graph, const char *name);
+
 /* For literals (ir_scalar(), ir_constant()) and node_new(). It has no region. */
 Builder ir_builder(Ir *ir);
 

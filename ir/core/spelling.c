@@ -29,14 +29,18 @@ static int count_edits(const char *a, int a_length, const char *b, int b_length)
     for (int j = 0; j <= b_length; j++)
         edits[0][j] = j;
     for (int i = 1; i <= a_length; i++) {
-        edits[i][0] = i;
+        int fewest = edits[i][0] = i;
         for (int j = 1; j <= b_length; j++) {
             int best = edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
             best = least(best, least(edits[i - 1][j], edits[i][j - 1]) + 1);
             bool swapped = i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
                            same_letter(a[i - 2], b[j - 1]);
             edits[i][j] = swapped ? least(best, edits[i - 2][j - 2] + 1) : best;
+            fewest = least(fewest, edits[i][j]);
         }
+        /* No later row does better, and most of a large graph's names end here early. */
+        if (fewest > MOST_EDITS)
+            return fewest;
     }
     return edits[a_length][b_length];
 }

@@ -122,6 +122,11 @@ static void allocate_outputs(Run *run)
     }
 }
 
+bool run_compiles_variant(const RunOptions *options)
+{
+    return options->fetch_count > 0 || options->check != RUN_CHECK_NONE;
+}
+
 typedef struct Preparing {
     Run *run;
     const RunOptions *options;
@@ -139,7 +144,7 @@ static void prepare(void *context)
     UploadRules rules = {"inputs", false, expect_input, run};
     Upload upload = job->tensors ? upload_check(&run->arena, *job->tensors, &rules)
                                  : upload_read(&run->arena, job->body, &rules);
-    if (job->options->fetch_count > 0 || job->options->check != RUN_CHECK_NONE) {
+    if (run_compiles_variant(job->options)) {
         variant_compile(&run->variant, run->artifact, job->options, job->deadline);
         run->plan = run->variant.plan;
     }

@@ -25,6 +25,9 @@ typedef struct RunOptions {
     bool profile;
 } RunOptions;
 
+/* Whether preparing such a run takes a compile. */
+bool run_compiles_variant(const RunOptions *options);
+
 typedef struct Run Run;
 
 /* An empty body has no inputs. With `fetch` or `check` this compiles, under the deadline. */

@@ -1,6 +1,7 @@
 #include "ir/ops/gradient_graph.h"
 
 #include "ir/core/value_map.h"
+#include "ir/ops/regions.h"
 #include "ir/ops/registry.h"
 #include "ir/ops/rules.h"
 
@@ -35,13 +36,34 @@ static Places find_places(const Graph *graph, Values *chosen, Values all, const 
     return places;
 }
 
-static const char *unused_graph_name(const Graph *forward)
+static const char *unused_graph_name(const Graph *forward, const char *suffix)
 {
     Ir *ir = forward->ir;
-    const char *name = arena_format(&ir->arena, "%s_bwd", forward->name);
-    for (int number = 1; ir_find_graph(ir, name); number++)
-        name = arena_format(&ir->arena, "%s_bwd%d", forward->name, number);
+    const char *name = arena_format(&ir->arena, "%s_%s", forward->name, suffix);
+    for (int number = ir->graphs.count; ir_find_graph(ir, name); number++)
+        name = arena_format(&ir->arena, "%s_%s%d", forward->name, suffix, number);
     return name;
+}
+
+static void require_callable(const Graph *forward)
+{
+    if (graph_block_opener(forward))
+        bail(STATUS_CONFLICT, "graph \"%s\" has a block that is still open", forward->name);
+    FOR_EACH (op, forward->ops) {
+        bool trains = (op->op->flags & OP_DIFFERENTIATES) && op->writes.count > 0;
+        if (trains && forward == forward->ir->main)
+            bail(STATUS_UNSUPPORTED, "%s has a %s op, which no subgraph can repeat: add a grad op",
+                 forward->name, op->op->name);
+    }
+}
+
+/* Referring to a graph freezes it, so one that may still grow is copied. */
+static const Graph *as_it_stands(const Graph *forward)
+{
+    if (forward->state.is_frozen)
+        return forward;
+    require_callable(forward);
+    return ir_copy_graph(forward, unused_graph_name(forward, "fwd"));
 }
 
 static const char *gradient_name(Graph *graph, const Value *tensor)
@@ -63,19 +85,25 @@ static Values declare_inputs(Graph *graph, const Graph *forward, Values provided
     return inputs;
 }
 
+Values forward_arguments(Arena *arena, const Graph *forward)
+{
+    Values arguments = {0};
+    values_append(arena, &arguments, forward->inputs);
+    values_append(arena, &arguments, forward->variables);
+    return arguments;
+}
+
 Graph *graph_autodiff(Graph *forward, const char *name, Values *provided, Values *required)
 {
     Ir *ir = forward->ir;
-    if (forward == ir->main)
-        bail(STATUS_UNSUPPORTED, "nothing can call the main graph, so it has no gradient graph: "
-                                 "add a grad op to it");
     Places outputs = find_places(forward, provided, forward->outputs, "output");
-    Places inputs = find_places(forward, required, forward->inputs, "input");
+    Places inputs = find_places(forward, required, forward_arguments(&ir->arena, forward), "input");
+    const Graph *callee = as_it_stands(forward);
 
-    Graph *graph = ir_add_graph(ir, name ? name : unused_graph_name(forward));
+    Graph *graph = ir_add_graph(ir, name ? name : unused_graph_name(forward, "bwd"));
     Builder b = ir_builder(ir);
-    Node *node = node_new(&b, op_named("vjp"), declare_inputs(graph, forward, *provided),
-                          ATTRS({"graph", {ATTR_GRAPH, .graph = forward}},
+    Node *node = node_new(&b, op_named("vjp"), declare_inputs(graph, callee, *provided),
+                          ATTRS({"graph", {ATTR_GRAPH, .graph = callee}},
                                 WITH_INTS("grads_provided", outputs.items, outputs.count),
                                 WITH_INTS("grads_required", inputs.items, inputs.count)));
     const char **names = NEW_ARRAY(b.arena, const char *, required->count);

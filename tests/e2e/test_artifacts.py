@@ -175,3 +175,27 @@ class Evicting(ArtifactTest):
         pins = [self.client.get(path)["pinned"] for path in (at_birth, later, used)]
         self.assertEqual(pins, [True, True, False])
         self.assertFalse(self.client.compile(documents[2])["cached"])
+
+
+class Downloading(ArtifactTest):
+    FLAGS = ("--max-store", "40MiB")
+    WEIGHT_BYTES = 24 << 20
+
+    def store_weighty(self, seed):
+        weight = declare("w", [self.WEIGHT_BYTES // 4 + 1], init={"kind": "uniform"})
+        instance = self.client.instance({"variables": [weight], "options": {"seed": seed}})
+        reply = self.client.request("POST", f"{instance}/snapshot")
+        self.client.delete(instance)
+        return reply
+
+    def test_a_download_takes_no_memory_and_is_safe_from_eviction(self):
+        artifact = self.store_weighty(1).headers["Location"]
+        with self.daemon.client() as downloader:
+            downloader.send("GET", f"{artifact}/file")
+            download = downloader.connection.getresponse()
+            self.assertLess(self.client.metric("graphkiln_memory_bytes"), self.WEIGHT_BYTES / 4)
+            self.assertEqual(self.store_weighty(2).status, 507)
+            file = download.read()
+        self.client.delete(artifact)
+        imported = self.client.succeed("POST", "/v1/artifacts", file)
+        self.assertEqual(imported.headers["Location"], artifact)

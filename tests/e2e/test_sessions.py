@@ -222,6 +222,62 @@ class Inspecting(SessionTest):
             self.client.run(f"/v1/artifacts/{artifact}", {"x": [2, 3]}), {"dx": [16, 54]}
         )
 
+    def test_autodiff_leaves_the_forward_graph_open(self):
+        self.start()
+        self.client.post(f"{self.session}/graphs", SQUARE)
+        square = f"{self.session}/graphs/square"
+        request = {"grads_required": ["x"]}
+        first = self.client.post(f"{square}/autodiff", request)
+        self.client.post(square, {"ops": [op("mul", ["y", 10], "z"), op("assign", ["y", "z"])]})
+        second = self.client.post(f"{square}/autodiff", request)
+        self.assertFalse(second["cached"])
+
+        calls = [
+            op("call", ["x", "x", "x"], name, graph=made["name"])
+            for name, made in (("old", first), ("new", second))
+        ]
+        self.client.post(self.main, {"ops": calls, "outputs": ["old", "new"]})
+        artifact = self.client.post(f"{self.session}/compile")["id"]
+        outputs = self.client.run(f"/v1/artifacts/{artifact}", {"x": [2, 3]})
+        self.assertEqual(outputs, {"old": [16, 54], "new": [160, 540]})
+        self.restart(crash=True)
+        document = self.client.get(f"{self.session}/document")
+        self.assertEqual(self.client.compile(document)["id"], artifact)
+        self.client.post(square, {"ops": [op("relu", ["y"])]})
+
+    def test_autodiff_of_the_main_graph(self):
+        """y = sum(x * w**4 * c), by way of a block, a twin and a constant that is a blob."""
+        ops = [
+            op("start_for_loop", ["w"], "power"),
+            op("mul", ["power", "power"], "squared"),
+            op("end_for_loop", ["squared"], "term", trip_count=2),
+            op("mul_", ["term", "x"]),
+            op("mul", ["term", "c"], "terms"),
+            op("sum", ["terms"], "y"),
+        ]
+        session = self.client.session(
+            {
+                "inputs": [declare("x", [])],
+                "variables": [declare("w", [], data=2)],
+                "constants": [declare("c", [4096], data=[0.5] * 4096)],
+                "ops": ops,
+                "outputs": ["y"],
+            }
+        )
+        main = f"{session}/graphs/main"
+        made = self.client.post(f"{main}/autodiff")
+        tensors = [entry["tensor"] for entry in made["expected_inputs"]]
+        self.assertEqual(tensors, ["main/y", "main/x", "main/w"])
+        call = op("call", [1, "x", "w"], ["dx", "dw"], graph=made["name"])
+        self.client.post(main, {"ops": [call], "outputs": ["dx", "dw"]})
+        self.restart(crash=True)
+        artifact = self.client.post(f"{session}/compile")["id"]
+        outputs = self.client.run(f"/v1/artifacts/{artifact}", {"x": 3})
+        self.assertEqual(outputs, {"y": 2048 * 48, "dx": 2048 * 16, "dw": 2048 * 96})
+
+        self.client.post(main, {"ops": [op("minimize", ["y"], optimizer="sgd", lr=0.1)]})
+        self.refused(422, "unsupported", "POST", f"{main}/autodiff")
+
 
 class Crashing(SessionTest):
     def test_every_kind_of_change_survives(self):

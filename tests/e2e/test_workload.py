@@ -62,6 +62,18 @@ class Queue(WorkloadTest):
             runner.close()
             self.assertEqual(waiter.receive().status, 200)
 
+    def test_waiting_for_a_session_counts_and_ends_with_its_client(self):
+        session = self.client.session(programs.doubling_calls(20))
+        with self.daemon.client() as compiler, self.daemon.client() as editor:
+            compiler.send("POST", f"{session}/compile")
+            harness.wait_until(lambda: self.client.get(session)["graph_cache"]["misses"], "it")
+            editor.send("POST", f"{session}/graphs/main", {"ops": [op("relu", ["x"])]})
+            harness.wait_until(lambda: self.client.metric("graphkiln_queued_requests"), "a waiter")
+            self.refused(429, "busy", "GET", session)
+            editor.close()
+            harness.wait_until(lambda: not self.client.metric("graphkiln_queued_requests"), "none")
+            self.assertEqual(self.client.get(session)["revision"], 1)
+
 
 class Deadlines(WorkloadTest):
     def test_run(self):

@@ -232,7 +232,7 @@ START_TEST(the_cap_evicts_the_least_recently_used)
 {
     reopen_store(5 * MIB + MIB / 2);
     char evicted[16] = "";
-    store_on_eviction(store, note_eviction, evicted);
+    store_on_eviction(store, (StoreEvictionHooks){.evicted = note_eviction, .context = evicted});
     const char *ids[] = {"pinned", "instanced", "touched", "a", "b", "c", "d"};
     for (int i = 0; i < 7; i++) {
         StoreBlob blob = make_blob(MIB, i);
