@@ -5,6 +5,8 @@
 enum {
     WIDEST_CHANNEL_BLOCK = 256,
     CHANNEL_BLOCK_ELEMENTS = 4096,
+    FEWEST_ROWS_A_WORKER = 3 * GEMM_ROWS,
+    MOVING_COST = 4,
 };
 
 typedef struct ConvStep {
@@ -89,10 +91,13 @@ static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *
     ConvStep *prepared = NEW(loader->arena, ConvStep);
     Conv *conv = &prepared->conv;
     *conv = conv_describe(loader, step, x->dtype);
+    /* A last panel of one vector would run at half speed, so they are evened out. */
+    int64_t vector = loader->kernels->vector_bytes / conv->size;
+    conv->panel_columns = round_up(even_parts(conv->features, conv->panel_columns), vector);
     conv->block_columns = min_int(conv->features, conv->panel_columns);
     if (conv->shape.method == CONV_CHANNELWISE) {
         int64_t width = even_parts(conv->shape.channels, WIDEST_CHANNEL_BLOCK);
-        conv->block_columns = min_int(conv->shape.channels, round_up(width, 16));
+        conv->block_columns = min_int(conv->shape.channels, round_up(width, vector));
     }
     prepared->x = x;
     prepared->code = tile_assemble(loader, step);
@@ -107,12 +112,22 @@ static void prepare_channelwise(Conv *conv)
     conv_claim_taps(conv);
 }
 
-/* Dividing the pixels makes each worker read all of the weights, and dividing the panels makes
- * each read all of x. The smaller is the better one to repeat. */
+/* Dividing the pixels makes each worker read all of the weights. Dividing the panels moves x and y
+ * between the workers' caches, which is several times dearer. */
+static bool should_divide_panels(const Conv *conv)
+{
+    const Convolution *c = &conv->shape;
+    int64_t rows = c->method == CONV_WINOGRAD ? winograd_tiles(c) : conv->pixels;
+    int64_t depth = c->method == CONV_WINOGRAD ? WINOGRAD_POINTS * conv->channels : conv->depth;
+    double moved = (double)conv->pixels * (double)(c->channels + c->features);
+    return rows < (int64_t)FEWEST_ROWS_A_WORKER * conv->workers ||
+           MOVING_COST * moved < (double)depth * (double)c->features;
+}
+
 static Weights *prepare_products(Loader *loader, Conv *conv, const Operand *w)
 {
     bool is_winograd = conv->shape.method == CONV_WINOGRAD;
-    if ((is_winograd ? winograd_tiles(&conv->shape) : conv->pixels) < conv->shape.features)
+    if (should_divide_panels(conv))
         conv_divide_units(conv, panel_count(conv));
     int64_t bytes = packing_bytes(conv, direct_packing(conv));
     if (is_winograd) {
