@@ -1,0 +1,75 @@
+"""Models that PyTorch exports with its default settings give PyTorch's results, and train as it does."""
+
+import tempfile
+
+import arrays
+import harness
+import numpy as np
+import onnx_models
+import torch
+import torch_models
+
+
+class ModelTest(arrays.ArrayTest):
+    def imported(self, build):
+        """Returns the model, its inputs and its session."""
+        torch.manual_seed(0)
+        model, inputs = build()
+        files = torch_models.export(model, inputs, self.enterContext(tempfile.TemporaryDirectory()))
+        self.assertEqual(files.keys(), {"model.onnx", "model.onnx.data"})
+        body = onnx_models.multipart(*(("file", name, data) for name, data in files.items()))
+        reply = self.client.succeed("POST", "/v1/onnx", body, onnx_models.MULTIPART)
+        return model, inputs, reply.headers["Location"]
+
+    def check_outputs(self, model, inputs, session):
+        artifact = self.client.post(f"{session}/compile")["id"]
+        self.assertEqual(self.client.compile(self.client.get(f"{session}/document"))["id"], artifact)
+        given = {name: x.numpy() for name, x in inputs.items()}
+        (actual,) = self.run_arrays(f"/v1/artifacts/{artifact}", given).values()
+        expected = model(*inputs.values()).detach().numpy()
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
+
+    def test_resnet18(self):
+        self.check_outputs(*self.imported(torch_models.resnet18))
+
+    def test_mobilenet_v3(self):
+        self.check_outputs(*self.imported(torch_models.mobilenet_v3))
+
+    def test_gpt2(self):
+        self.check_outputs(*self.imported(torch_models.gpt2))
+
+    def test_llama_matches_and_its_rotary_tables_are_not_trained(self):
+        model, inputs, session = self.imported(torch_models.llama)
+        self.check_outputs(model, inputs, session)
+        variables = self.client.get(f"{session}/document")["variables"]
+        frozen = [tensor["shape"] for tensor in variables if not tensor.get("trainable", True)]
+        self.assertEqual(frozen, [[1, 1, 16, 16]] * 2)
+
+    def test_bert_matches_and_fine_tunes(self):
+        model, inputs, session = self.imported(torch_models.bert)
+        self.check_outputs(model, inputs, session)
+
+        (logits,) = self.client.get(f"{session}/document")["outputs"]
+        settings = {"lr": 1e-3, "weight_decay": 0.1}
+        ops = [
+            harness.op("cross_entropy", [logits, "labels"], "loss"),
+            harness.op("minimize", ["loss"], optimizer="adamw", **settings),
+        ]
+        fragment = {"inputs": [harness.declare("labels", [2], "int64")], "ops": ops}
+        self.client.post(f"{session}/graphs/main", fragment)
+        artifact = self.client.post(f"{session}/compile", {"outputs": ["loss"]})["id"]
+        instance = self.client.post("/v1/instances", {"artifact": artifact})["id"]
+        labels = torch.tensor([0, 1])
+        given = {name: x.numpy() for name, x in (inputs | {"labels": labels}).items()}
+        losses = self.run_arrays(f"/v1/instances/{instance}", given, "?steps=20")["loss"]
+
+        optimizer = torch.optim.AdamW(model.parameters(), **settings)
+        expected = []
+        for _ in losses:
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(model(*inputs.values()), labels)
+            loss.backward()
+            optimizer.step()
+            expected.append(loss.item())
+        self.assertLess(expected[-1], expected[0] / 2)
+        np.testing.assert_allclose(losses, expected, rtol=1e-3)

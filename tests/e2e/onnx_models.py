@@ -1,0 +1,181 @@
+"""Writes small ONNX models with the standard library alone, and sends them.
+
+Run as a program, it saves its samples in a folder, as the fuzzer's first inputs.
+"""
+
+import pathlib
+import struct
+import sys
+
+FLOAT, INT64, STRING, BOOL = 1, 7, 8, 9
+BOUNDARY = "graphkiln-test-boundary"
+MULTIPART = {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"}
+
+
+class Graph(bytes):
+    pass
+
+
+class Tensor(bytes):
+    pass
+
+
+def varint(number):
+    number %= 1 << 64
+    head = b""
+    while number > 127:
+        head += bytes([number & 127 | 128])
+        number >>= 7
+    return head + bytes([number])
+
+
+def field(number, value):
+    if isinstance(value, list):
+        return b"".join(field(number, item) for item in value)
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    if isinstance(value, float):
+        return varint(number << 3 | 5) + struct.pack("<f", value)
+    value = value.encode() if isinstance(value, str) else value
+    return varint(number << 3 | 2) + varint(len(value)) + value
+
+
+def message(fields):
+    return b"".join(field(number, value) for number, value in fields.items())
+
+
+def pairs(entries):
+    return [message({1: key, 2: str(value)}) for key, value in entries.items()]
+
+
+def tensor(name, shape, values, dtype=FLOAT):
+    code = {FLOAT: "f", INT64: "q", BOOL: "?"}[dtype]
+    data = struct.pack(f"<{len(values)}{code}", *values)
+    return Tensor(message({1: shape, 2: dtype, 8: name, 9: data}))
+
+
+def external(name, shape, **entries):
+    return Tensor(message({1: shape, 2: FLOAT, 8: name, 13: pairs(entries), 14: 1}))
+
+
+def value(name, shape=(), dtype=FLOAT):
+    """A size is a number, a name, or None."""
+    dims = [b"" if n is None else field(2 if isinstance(n, str) else 1, n) for n in shape]
+    return message({1: name, 2: field(1, message({1: dtype, 2: field(1, dims)}))})
+
+
+def attribute(name, given):
+    """The text "@alpha" refers to a function's float attribute."""
+    if isinstance(given, str) and given.startswith("@"):
+        return message({1: name, 20: 1, 21: given[1:]})
+    kinds = {float: (2, 1), int: (3, 2), str: (4, 3), Tensor: (5, 4), Graph: (6, 5), list: (8, 7)}
+    number, kind = kinds[type(given)]
+    return message({1: name, number: given, 20: kind})
+
+
+def node(op, inputs, outputs, domain="", overload="", **attrs):
+    attributes = [attribute(*item) for item in attrs.items()]
+    fields = {1: inputs.split(","), 2: outputs.split(","), 4: op, 5: attributes, 7: domain}
+    return message(fields | {8: overload})
+
+
+def graph(nodes, inputs, outputs, initializers=()):
+    outputs = [field(1, name) for name in outputs.split(",")]
+    return Graph(message({1: nodes, 5: list(initializers), 11: inputs, 12: outputs}))
+
+
+def function(name, inputs, outputs, nodes, overload="", **defaults):
+    fields = {1: name, 4: inputs.split(","), 5: outputs.split(","), 7: nodes, 10: "local"}
+    return message(fields | {11: [attribute(*item) for item in defaults.items()], 13: overload})
+
+
+def model(*parts, opset=20, functions=()):
+    return message({1: 10, 7: graph(*parts), 8: field(2, opset), 25: list(functions)})
+
+
+def multipart(*parts):
+    """Each part is a name, a file name and its bytes."""
+    body = b""
+    for name, filename, content in parts:
+        disposition = f'Content-Disposition: form-data; name="{name}"; filename="{filename}"'
+        body += f"--{BOUNDARY}\r\n{disposition}\r\n\r\n".encode() + content + b"\r\n"
+    return body + f"--{BOUNDARY}--\r\n".encode()
+
+
+def linear(weight=None, batch=1):
+    """y = x w / 2, flattened by shape arithmetic."""
+    nodes = [
+        node("MatMul", "x,w", "/dense/MatMul_output_0"),
+        node("Mul", "/dense/MatMul_output_0,half", "h"),
+        node("Shape", "h", "sizes"),
+        node("ReduceProd", "sizes", "count"),
+        node("Reshape", "h,count", "y"),
+    ]
+    weights = [weight or tensor("w", [2, 2], [1, 2, 3, 4]), tensor("half", [], [0.5])]
+    return model(nodes, [value("x", [batch, 2])], "y", weights)
+
+
+def branch():
+    """y = -x if flag else x * x."""
+    arms = {
+        "then_branch": graph([node("Neg", "x", "t")], [], "t"),
+        "else_branch": graph([node("Mul", "x,x", "t")], [], "t"),
+    }
+    return model([node("If", "flag", "y", **arms)], [value("flag", [], BOOL), value("x", [2])], "y")
+
+
+def loop(count, op="Add", **attrs):
+    """Applies an op to the carried value and x, and stacks the sum of each result."""
+    nodes = [node(op, "old,x", "new", **attrs), node("ReduceSum", "new", "sum", keepdims=0)]
+    body = graph(nodes, [value("i"), value("go"), value("old")], "go,new,sum")
+    nodes = [node("Loop", "count,,x", "last,sums", body=body)]
+    return model(nodes, [value("x", [2])], "last,sums", [tensor("count", [], [count], INT64)])
+
+
+def scan():
+    """Running sums of x's columns, from the last to the first."""
+    body = graph([node("Add", "old,item", "new")], [value("old"), value("item")], "new,new")
+    layout = {"scan_input_axes": [1], "scan_input_directions": [1], "scan_output_axes": [-1]}
+    nodes = [node("Scan", "zero,x", "total,sums", body=body, num_scan_inputs=1, **layout)]
+    return model(nodes, [value("x", [2, 3])], "total,sums", [tensor("zero", [2], [0, 0])])
+
+
+def calls():
+    """A leak of 0.5 by default, then one of 0.25, then an overload that negates."""
+    leak = [node("LeakyRelu", "a", "y", alpha="@slope"), node("Clip", "y,,top", "b")]
+    functions = [
+        function("F", "a,top", "b", leak, slope=0.5),
+        function("F", "a", "b", [node("Neg", "a", "b")], overload="negating"),
+    ]
+    nodes = [
+        node("F", "x", "h", "local"),
+        node("F", "h,one", "g", "local", slope=0.25),
+        node("F", "g", "y", "local", "negating"),
+    ]
+    return model(nodes, [value("x", [2])], "y", [tensor("one", [], [1])], functions=functions)
+
+
+def old_opset():
+    nodes = [
+        node("Add", "x,b", "a", broadcast=1, axis=0),
+        node("Pad", "a", "p", pads=[0, 0, 0, 1], value=1.0),
+        node("Slice", "p", "s", starts=[1], ends=[9], axes=[1]),
+        node("Softmax", "s", "y", axis=0),
+    ]
+    return model(nodes, [value("x", [2, 2])], "y", [tensor("b", [2], [1, 2])], opset=6)
+
+
+def sequence():
+    nodes = [
+        node("SplitToSequence", "x", "rows", keepdims=0),
+        node("SequenceErase", "rows", "fewer"),
+        node("ConcatFromSequence", "fewer", "y", axis=1, new_axis=1),
+    ]
+    return model(nodes, [value("x", [3, 2])], "y")
+
+
+if __name__ == "__main__":
+    samples = [linear(), linear(external("w", [2, 2], location="w", offset=4), "batch"), branch()]
+    samples += [loop(3), loop(2, "Concat", axis=0), scan(), calls(), old_opset(), sequence()]
+    for index, sample in enumerate(samples):
+        pathlib.Path(sys.argv[1], f"seed{index}").write_bytes(sample)
