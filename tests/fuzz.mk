@@ -29,8 +29,9 @@ $(BUILD)/write_seeds: $(BUILD)/tests/fuzz/seeds.o $(BUILD)/libsupport.a $(ARCHIV
 	$(LINK) $^ $(shell pkg-config --libs check) $(LDLIBS) -lgomp -o $@
 
 fuzz-corpus: $(BUILD)/write_seeds
-	mkdir -p $(BUILD)/findings $(addprefix $(FUZZ_CORPUS)/,document request safetensors artifact)
+	mkdir -p $(BUILD)/findings $(addprefix $(FUZZ_CORPUS)/,document request safetensors artifact onnx)
 	$< $(FUZZ_CORPUS) $(FUZZ_SEEDS)
+	$(PYTHON) tests/e2e/onnx_models.py $(FUZZ_CORPUS)/onnx
 
 run-fuzzer/%: $(BUILD)/%_fuzz fuzz-corpus
 	mkdir -p $(FUZZ_CORPUS)/$*

@@ -26,11 +26,13 @@ def read_tensors(folder, kind):
     return [onnx.load_tensor(folder / f"{kind}_{i}.pb") for i in range(count)]
 
 
-def sources(graph, name):
-    """The names whose elements go into the tensor `name`."""
-    names = {name}
+def sources(graph, names):
+    """Adds the names whose elements go into these."""
     for node in reversed(graph.node):
-        if names & set(node.output) and node.op_type not in ("Shape", "Size"):
+        is_wanted = bool(names & set(node.output))
+        for inner in (attribute.g for attribute in node.attribute):
+            names = sources(inner, names | {value.name for value in inner.output if is_wanted})
+        if is_wanted and node.op_type not in ("Shape", "Size"):
             names |= set(node.input[:1] if node.op_type == "CastLike" else node.input)
     return names
 
@@ -72,7 +74,7 @@ class BackendTest(arrays.ArrayTest):
             sizes = symbolic_sizes(fed_inputs(graph), inputs.values())
             query = "&".join(f"dim={name}:{size}" for name, size in sizes.items())
             reply = self.client.request("POST", f"/v1/onnx?{query}", model.SerializeToString())
-            deciding = sources(graph, reply.json.get("tensor")) & inputs.keys()
+            deciding = sources(graph, {reply.json.get("tensor")}) & inputs.keys()
             if not deciding:
                 return reply, inputs
             for name in sorted(deciding):

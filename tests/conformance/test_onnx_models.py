@@ -1,4 +1,4 @@
-"""Models that PyTorch exports with its default settings give PyTorch's results, and train as it does."""
+"""Models that PyTorch exports with its default settings give its results, and train as it does."""
 
 import tempfile
 
@@ -23,7 +23,9 @@ class ModelTest(arrays.ArrayTest):
 
     def check_outputs(self, model, inputs, session):
         artifact = self.client.post(f"{session}/compile")["id"]
-        self.assertEqual(self.client.compile(self.client.get(f"{session}/document"))["id"], artifact)
+        self.assertEqual(
+            self.client.compile(self.client.get(f"{session}/document"))["id"], artifact
+        )
         given = {name: x.numpy() for name, x in inputs.items()}
         (actual,) = self.run_arrays(f"/v1/artifacts/{artifact}", given).values()
         expected = model(*inputs.values()).detach().numpy()

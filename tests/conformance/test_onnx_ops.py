@@ -30,11 +30,17 @@ class OpTest(arrays.ArrayTest):
             [helper.make_node(op, names, outputs, **attrs)],
             op,
             [
-                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+                helper.make_tensor_value_info(
+                    name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
+                )
                 for name, x in inputs.items()
             ],
             [helper.make_empty_tensor_value_info(name) for name in outputs],
-            [numpy_helper.from_array(x.array, name) for name, x in named.items() if isinstance(x, Fixed)],
+            [
+                numpy_helper.from_array(x.array, name)
+                for name, x in named.items()
+                if isinstance(x, Fixed)
+            ],
         )
         imports = [helper.make_opsetid("", opset)]
         model = helper.make_model(graph, opset_imports=imports, ir_version=10).SerializeToString()
@@ -82,19 +88,27 @@ class OpTest(arrays.ArrayTest):
         hard = {"activations": ["HardSigmoid", "Elu"] * 2, "activation_beta": [0.4, 0.6]}
         kinds += [("GRU", 3, hard | {"activation_alpha": [0.1, 0.2, 0.3, 0.4]})]
         for op, gates, attrs in kinds:
-            weights = [self.floats(2, gates * 3, 2), self.floats(2, gates * 3, 3), self.floats(2, gates * 6)]
+            weights = [
+                self.floats(2, gates * 3, 2),
+                self.floats(2, gates * 3, 3),
+                self.floats(2, gates * 6),
+            ]
             states = [self.floats(2, 3, 3)]
             states += [self.floats(2, 3, 3), self.floats(2, 9)] if op == "LSTM" else []
             operands = [self.floats(4, 3, 2), *weights, np.int32([4, 1, 3]), *states]
             results = 3 if op == "LSTM" else 2
-            self.compare(op, 14, operands, results, hidden_size=3, direction="bidirectional", **attrs)
+            self.compare(
+                op, 14, operands, results, hidden_size=3, direction="bidirectional", **attrs
+            )
 
     def test_grid_sampling(self):
         x, grid = self.floats(2, 2, 4, 3), 2 * self.floats(2, 5, 5, 2)
         for mode, padding, corners in itertools.product(
             ("nearest", "linear", "cubic"), ("zeros", "border", "reflection"), (0, 1)
         ):
-            self.compare("GridSample", 20, [x, grid], mode=mode, padding_mode=padding, align_corners=corners)
+            self.compare(
+                "GridSample", 20, [x, grid], mode=mode, padding_mode=padding, align_corners=corners
+            )
 
     def test_einsum(self):
         for equation, *shapes in [

@@ -27,8 +27,16 @@ class Logits(torch.nn.Module):
         return self.model(input_ids=input_ids, attention_mask=attention_mask).logits
 
 
+def _perturb(model):
+    """The exporter merges equal weights, and fresh biases and norms are all equal."""
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.02 * torch.randn_like(parameter)
+
+
 def _vision(model, batch, pixels):
     """Fresh batch norms scale a deep network's signal away, so they see one batch first."""
+    _perturb(model)
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
@@ -38,6 +46,7 @@ def _vision(model, batch, pixels):
 
 
 def _language(model, batch, tokens):
+    _perturb(model)
     mask = torch.ones(batch, tokens, dtype=torch.int64)
     mask[-1, -3:] = 0
     ids = torch.randint(VOCABULARY, (batch, tokens))
@@ -45,7 +54,13 @@ def _language(model, batch, tokens):
 
 
 def resnet18(batch=2, pixels=64):
-    return _vision(torchvision.models.resnet18(), batch, pixels)
+    model = torchvision.models.resnet18()
+    # Folding a batch norm, onnxscript 0.5.6 names a new bias after the convolution's input. Two
+    # with one input then share a bias and the file is wrong, so the shortcuts bring their own.
+    for layer in (model.layer2, model.layer3, model.layer4):
+        shortcut = layer[0].downsample[0]
+        shortcut.bias = torch.nn.Parameter(torch.zeros(shortcut.out_channels))
+    return _vision(model, batch, pixels)
 
 
 def mobilenet_v3(batch=2, pixels=64):
@@ -63,12 +78,7 @@ def _sizes(width, layers):
 
 def bert(batch=2, tokens=16, width=64, layers=2):
     config = transformers.BertConfig(**_sizes(width, layers), intermediate_size=4 * width)
-    model = transformers.BertForSequenceClassification(config)
-    # The exporter merges equal weights, and fresh biases are all equal.
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter += 0.02 * torch.randn_like(parameter)
-    return _language(model, batch, tokens)
+    return _language(transformers.BertForSequenceClassification(config), batch, tokens)
 
 
 def gpt2(batch=2, tokens=16, width=64, layers=2):
@@ -87,7 +97,8 @@ def llama(batch=2, tokens=16, width=64, layers=2):
 
 def export(model, inputs, folder):
     """Returns {name: bytes} of the model and its side file."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         torch.onnx.export(model, tuple(inputs.values()), pathlib.Path(folder, "model.onnx"))
     return {path.name: path.read_bytes() for path in pathlib.Path(folder).iterdir()}

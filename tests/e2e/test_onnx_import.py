@@ -26,7 +26,9 @@ class ImportTest(harness.DaemonTest):
 
     def outputs(self, session, **inputs):
         artifact = self.client.post(f"{session}/compile")["id"]
-        self.assertEqual(self.client.compile(self.client.get(f"{session}/document"))["id"], artifact)
+        self.assertEqual(
+            self.client.compile(self.client.get(f"{session}/document"))["id"], artifact
+        )
         return self.client.run(f"/v1/artifacts/{artifact}", inputs)
 
     def refusal(self, status, code, body, query="", headers=None):
@@ -52,7 +54,9 @@ class Models(ImportTest):
         ops = [harness.op("sum", ["y"], "loss"), harness.op("minimize", ["loss"], lr=1)]
         self.client.post(f"{session}/graphs/main", {"ops": ops})
         artifact = self.client.post(f"{session}/compile")["id"]
-        instance = "/v1/instances/" + self.client.post("/v1/instances", {"artifact": artifact})["id"]
+        instance = (
+            "/v1/instances/" + self.client.post("/v1/instances", {"artifact": artifact})["id"]
+        )
         self.client.run(instance, {"x": [[2, 4]]})
         self.assertEqual(self.client.variables(instance)["w"], [[0, 1], [1, 2]])
 
@@ -200,7 +204,9 @@ class Refusals(ImportTest):
             ([1 << 40] * 2, 413, "too_large"),
             ([-1], 422, "shape_mismatch"),
         ]:
-            self.assertIn('"w"', self.refusal(status, code, onnx.linear(onnx.tensor("w", shape, [1]))))
+            self.assertIn(
+                '"w"', self.refusal(status, code, onnx.linear(onnx.tensor("w", shape, [1])))
+            )
 
     def test_deep_nesting(self):
         for depth in (100, 3000):
@@ -215,13 +221,17 @@ class Refusals(ImportTest):
 
     def test_work_that_explodes(self):
         def model(functions):
-            return onnx.model([node("F0", "x", "y", "local")], [value("x")], "y", functions=functions)
+            return onnx.model(
+                [node("F0", "x", "y", "local")], [value("x")], "y", functions=functions
+            )
 
         def twice(level, callee):
             nodes = [node(f"F{callee}", names[0], names[1], "local") for names in ("ah", "hb")]
             return onnx.function(f"F{level}", "a", "b", nodes)
 
-        doubling = [twice(level, level + 1) for level in range(40)] + [onnx.function("F40", "a", "a", [])]
+        doubling = [twice(level, level + 1) for level in range(40)] + [
+            onnx.function("F40", "a", "a", [])
+        ]
         self.refusal(413, "too_large", model(doubling))
         self.refusal(413, "too_large", onnx.loop(1 << 40))
         self.assertIn("calls itself", self.refusal(422, "invalid", model([twice(0, 0)])))

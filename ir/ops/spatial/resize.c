@@ -17,15 +17,26 @@ static Value *divided(Builder *b, Value *x, double divisor)
     return ir_div(b, x, ir_number(b, x, divisor));
 }
 
-/* float64 [size]: where each output lies along an input axis of `length`. */
-static Value *source_positions(Builder *b, CoordinateMode mode, ResizeAxis axis, double length)
+/* A scale is a rounded number, and 11 / 1.1 must not fall just short of a pixel. So the quotient is
+ * rounded to float32, as other runtimes' is, while that can tell half pixels apart. */
+static Value *unscaled(Builder *b, Value *outputs, ResizeAxis axis, const ResizeSpec *spec)
 {
+    Value *inputs = divided(b, outputs, axis.scale);
+    if (spec->mode != RESIZE_NEAREST || (double)axis.size / axis.scale > 0x1p22)
+        return inputs;
+    return ir_convert(b, ir_convert(b, inputs, DTYPE_FLOAT32), DTYPE_FLOAT64);
+}
+
+/* float64 [size]: where each output lies along an input axis of `length`. */
+static Value *source_positions(Builder *b, const ResizeSpec *spec, ResizeAxis axis, double length)
+{
+    CoordinateMode mode = spec->coordinates;
     Value *outputs = ir_convert(b, ir_iota(b, DTYPE_INT64, SHAPE(axis.size)), DTYPE_FLOAT64);
     double size = (double)axis.size;
-    Value *centres = divided(b, ir_offset(b, outputs, 0.5), axis.scale);
+    Value *centres = unscaled(b, ir_offset(b, outputs, 0.5), axis, spec);
     switch (mode) {
     case COORDINATES_ASYMMETRIC:
-        return divided(b, outputs, axis.scale);
+        return unscaled(b, outputs, axis, spec);
     case COORDINATES_ALIGN_CORNERS:
         return size == 1 ? outputs : divided(b, ir_scale(b, outputs, length - 1), size - 1);
     case COORDINATES_TF_CROP_AND_RESIZE:
@@ -156,7 +167,7 @@ static Value *resize_axes(Builder *b, Value *x, const ResizeAxis *axes, const Re
         if (!changes_axis(spec, axes[axis], dim_of(x, axis)))
             continue;
         double length = (double)dim_of(x, axis);
-        Value *positions = source_positions(b, spec->coordinates, axes[axis], length);
+        Value *positions = source_positions(b, spec, axes[axis], length);
         if (spec->coordinates == COORDINATES_TF_CROP_AND_RESIZE) {
             Value *inside = along_axis(b, is_inside(b, positions, length), x, axis);
             is_within_crop =
