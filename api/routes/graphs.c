@@ -1,11 +1,35 @@
-/* A session's graphs, tensors and ops. */
+/* Graphs, tensors and ops: a session's, or those of an artifact's source. */
+#include <string.h>
+
+#include "api/http/owned.h"
 #include "api/routes/handlers.h"
+#include "api/state/claims.h"
 #include "api/state/sessions.h"
 #include "api/state/storage.h"
 #include "ir/core/spelling.h"
 #include "ir/formats/describe.h"
 #include "ir/formats/dot.h"
 #include "ir/formats/text.h"
+
+/* The session or the artifact that the path names. */
+typedef struct Source {
+    const char *id;
+    const Ir *ir;
+} Source;
+
+static Source path_source(Request *request)
+{
+    if (!strstr(request->route->pattern, "{artifact}")) {
+        const Session *session = session_read(request);
+        return (Source){session->entry.id, session->history.ir};
+    }
+    Ticket *ticket = compile_ticket(request);
+    const Artifact *artifact = path_artifact(request, ticket);
+    Ir **ir = request_own_ir(request);
+    request_enter(request, &request->service->compilers, ticket);
+    or_bail(artifact_source(artifact, false, &ticket->deadline, ir, attempt_error()));
+    return (Source){path_text(request, "artifact"), *ir};
+}
 
 Graph *path_graph(Request *request, const Ir *ir)
 {
@@ -15,8 +39,7 @@ Graph *path_graph(Request *request, const Ir *ir)
         return found;
     FOR_EACH (graph, ir->graphs)
         spelling_consider(&spelling, graph->name);
-    bail_suggesting(spelling.nearest, STATUS_NOT_FOUND, "the session has no graph \"%s\"",
-                    spelling.word);
+    bail_suggesting(spelling.nearest, STATUS_NOT_FOUND, "there is no graph \"%s\"", spelling.word);
 }
 
 void create_graph(Request *request, Response *response)
@@ -60,24 +83,33 @@ void append_fragment(Request *request, Response *response)
 
 void list_graphs(Request *request, Response *response)
 {
-    const Session *session = session_read(request);
-    const Ir *ir = session->history.ir;
+    Source source = path_source(request);
+    const Ir *ir = source.ir;
     Page page = list_page(request, query_int(request, "cursor", 0), ir->graphs.count);
     Writer *writer = list_begin(request);
     for (int i = page.first; i < page.end; i++)
-        describe_graph(writer, ir->graphs.items[i], session->entry.id);
+        describe_graph(writer, ir->graphs.items[i], source.id);
     list_end(request, response, writer, page.next);
+}
+
+static PictureView query_view(const Request *request)
+{
+    Texts expanded = query_texts(request, "expand");
+    Texts collapsed = query_texts(request, "collapse");
+    return (PictureView){(int)query_int(request, "depth", READABLE_DEPTH),
+                         {expanded.items, expanded.count},
+                         {collapsed.items, collapsed.count}};
 }
 
 void get_graph(Request *request, Response *response)
 {
     int scope = request_scope(request);
-    const Session *session = session_read(request);
-    const Graph *graph = path_graph(request, session->history.ir);
+    Source source = path_source(request);
+    const Graph *graph = path_graph(request, source.ir);
     Format format = (Format)query_int(request, "format", FORMAT_JSON);
     Writer *writer = reply_writer(request);
     if (format == FORMAT_JSON) {
-        describe_graph(writer, graph, session->entry.id);
+        describe_graph(writer, graph, source.id);
         reply_json(request, response, HTTP_OK, writer);
         return;
     }
@@ -86,8 +118,7 @@ void get_graph(Request *request, Response *response)
         reply_written(request, response, MEDIA_TEXT, writer);
         return;
     }
-    int depth = (int)query_int(request, "depth", DOT_READABLE_DEPTH);
-    or_bail(graph_write_dot(writer, graph, depth, attempt_error()));
+    or_bail(graph_write_dot(writer, graph, query_view(request), attempt_error()));
     request_unwind(request, scope);
     if (format == FORMAT_DOT)
         reply_written(request, response, "text/vnd.graphviz; charset=utf-8", writer);
@@ -97,7 +128,7 @@ void get_graph(Request *request, Response *response)
 
 void list_tensors(Request *request, Response *response)
 {
-    Values tensors = path_graph(request, session_read(request)->history.ir)->tensors;
+    Values tensors = path_graph(request, path_source(request).ir)->tensors;
     bool filters = query_has(request, "kind");
     ValueKind kind = (ValueKind)query_int(request, "kind", 0);
     int room = list_limit(request);
@@ -115,7 +146,7 @@ void list_tensors(Request *request, Response *response)
 
 void list_ops(Request *request, Response *response)
 {
-    const Graph *graph = path_graph(request, session_read(request)->history.ir);
+    const Graph *graph = path_graph(request, path_source(request).ir);
     Page page = list_page(request, query_int(request, "cursor", 0), graph->ops.count);
     Writer *writer = list_begin(request);
     for (int i = page.first; i < page.end; i++)
@@ -129,12 +160,12 @@ static _Noreturn void refuse_tensor(Request *request, const Ir *ir, const char *
     const char *nearest = NULL;
     if (graph_find(ir->main, id))
         nearest = arena_format(&request->arena, "%s/%s", ir->main->name, id);
-    bail_suggesting(nearest, STATUS_NOT_FOUND, "the session has no tensor with the id \"%s\"", id);
+    bail_suggesting(nearest, STATUS_NOT_FOUND, "there is no tensor with the id \"%s\"", id);
 }
 
 void get_tensor(Request *request, Response *response)
 {
-    const Ir *ir = session_read(request)->history.ir;
+    const Ir *ir = path_source(request).ir;
     const char *id = path_text(request, "tensor");
     const Value *tensor = ir_find_tensor(ir, id);
     if (!tensor)

@@ -93,7 +93,8 @@ static void inspect(void *context)
             graph_write_text(&job->text, graph);
         break;
     case VIEW_DOT:
-        or_bail(graph_write_dot(&job->text, model->ir->main, DOT_READABLE_DEPTH, attempt_error()));
+        or_bail(graph_write_dot(&job->text, model->ir->main, (PictureView){READABLE_DEPTH},
+                                attempt_error()));
         break;
     case VIEW_PASSES:
         show_passes(job);

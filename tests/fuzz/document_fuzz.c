@@ -19,7 +19,7 @@ static void describe_all(const Graph *graph)
     for (int i = 0; i < graph->ops.count; i++)
         describe_op(&writer, graph, i);
     graph_write_text(&writer, graph);
-    accepted(graph_write_dot(&writer, graph, DOT_READABLE_DEPTH, &error), &error);
+    accepted(graph_write_dot(&writer, graph, (PictureView){READABLE_DEPTH}, &error), &error);
     writer_free(&writer);
 }
 

@@ -5,12 +5,17 @@
 #include "tests/support/source.h"
 #include "tests/support/suite.h"
 
-static const char *draw(Arena *arena, const Ir *ir, int depth)
+static const char *draw_view(Arena *arena, const Ir *ir, PictureView view)
 {
     Writer writer = {0};
     Error error;
-    assert_ok(graph_write_dot(&writer, ir->main, depth, &error), &error);
+    assert_ok(graph_write_dot(&writer, ir->main, view, &error), &error);
     return written_text(arena, &writer);
+}
+
+static const char *draw(Arena *arena, const Ir *ir, int depth)
+{
+    return draw_view(arena, ir, (PictureView){depth});
 }
 
 static int occurrences(const char *text, const char *part)
@@ -41,9 +46,9 @@ START_TEST(scopes_collapse_to_a_depth)
     Ir *ir = layers(&arena, 12, true);
     ck_assert_int_eq(occurrences(draw(&arena, ir, 0), "scope:"), 12);
     ck_assert_int_eq(occurrences(draw(&arena, ir, 0), " -> "), 12);
-    ck_assert_int_eq(occurrences(draw(&arena, ir, 1), "scope:"), 24);
-    ck_assert_int_eq(occurrences(draw(&arena, ir, 2), "relu_"), 480);
-    ck_assert_str_eq(draw(&arena, ir, DOT_READABLE_DEPTH), draw(&arena, ir, 1));
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 1), "class=group"), 24);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 2), "\"relu_"), 480);
+    ck_assert_str_eq(draw(&arena, ir, READABLE_DEPTH), draw(&arena, ir, 1));
     ir_free(ir);
     arena_free(&arena);
 }
@@ -52,9 +57,39 @@ START_TEST(a_large_graph_without_scopes_is_drawn_in_runs)
 {
     Arena arena = {0};
     Ir *ir = layers(&arena, 12, false);
-    const char *text = draw(&arena, ir, DOT_READABLE_DEPTH);
+    const char *text = draw(&arena, ir, READABLE_DEPTH);
     ck_assert_int_le(occurrences(text, "label="), 160);
-    ck_assert_int_eq(occurrences(text, " to 479\""), 1);
+    ck_assert_int_eq(occurrences(text, "ops 475 to 479\\n5 relu\""), 1);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 1), "\"relu_"), 480);
+    ir_free(ir);
+    arena_free(&arena);
+}
+
+START_TEST(single_groups_open_and_close)
+{
+    Arena arena = {0};
+    Ir *ir = layers(&arena, 12, true);
+    const char *ids[] = {"scope:layer3", "scope:layer3/part1"};
+    const char *text = draw_view(&arena, ir, (PictureView){0, .expanded = {ids, 2}});
+    ck_assert_int_eq(occurrences(text, "subgraph"), 2);
+    ck_assert_int_eq(occurrences(text, "class=group"), 11 + 1);
+    ck_assert_int_eq(occurrences(text, "\"relu_"), 20);
+
+    text = draw_view(&arena, ir, (PictureView){2, .collapsed = {ids, 1}});
+    ck_assert_int_eq(occurrences(text, "class=group"), 1);
+    ck_assert_int_eq(occurrences(text, "\"relu_"), 480 - 40);
+    ir_free(ir);
+    arena_free(&arena);
+}
+
+START_TEST(a_crowd_of_scopes_is_drawn_in_runs)
+{
+    Arena arena = {0};
+    Ir *ir = layers(&arena, 200, true);
+    const char *ids[] = {"ops:200-399"};
+    const char *text = draw_view(&arena, ir, (PictureView){0, .expanded = {ids, 1}});
+    ck_assert_int_eq(occurrences(text, "id=\"ops:"), 40);
+    ck_assert_int_eq(occurrences(text, "id=\"scope:"), 5);
     ir_free(ir);
     arena_free(&arena);
 }
@@ -74,5 +109,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, scopes_collapse_to_a_depth);
     tcase_add_test(tests, a_large_graph_without_scopes_is_drawn_in_runs);
+    tcase_add_test(tests, single_groups_open_and_close);
+    tcase_add_test(tests, a_crowd_of_scopes_is_drawn_in_runs);
     tcase_add_test(tests, names_stay_text);
 }
