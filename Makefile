@@ -70,6 +70,10 @@ $(BUILD)/%.o: %.c | $(ONNX_MESSAGES).h
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+# The assembler reads these, so the compiler does not list them.
+$(BUILD)/api/routes/inspector.o: $(wildcard api/inspector/*)
+$(BUILD)/api/routes/openapi.o: $(wildcard api/openapi/*)
+
 $(ONNX_MESSAGES).c $(ONNX_MESSAGES).h &: $(ONNX_PROTO)
 	@mkdir -p $(GENERATED)
 	protoc-c --proto_path=$(<D) --c_out=$(GENERATED) $<

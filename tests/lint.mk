@@ -8,20 +8,27 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^#!/(usr/)?bin/(env )?(ba)?sh' .ci deploy do
 RUFF_ENV := $(or $(TMPDIR),/tmp)/graphkiln-ruff
 RUFF := $(or $(shell command -v ruff),$(RUFF_ENV)/bin/ruff)
 
+# Nor does it have Biome, and its ESLint cannot parse today's JavaScript.
+BIOME_ENV := $(or $(TMPDIR),/tmp)/graphkiln-biome
+BIOME := $(or $(shell command -v biome),$(BIOME_ENV)/bin/biome)
+PAGE_SCRIPTS = $(call files,api,*.js)
+PAGE_FILES = $(PAGE_SCRIPTS) $(call files,api,*.css)
+
 LINT_FLAGS := -DISA=baseline -Iir/public
 
 # Following calls only a little way keeps the analyzer to a second or so a file.
 ANALYZER := -Xclang -analyzer-config -Xclang mode=shallow
 
-.PHONY: format lint lint-format lint-scripts lint-c
+.PHONY: format lint lint-format lint-scripts lint-pages lint-c
 
-format: $(RUFF) ## Rewrite the C and the Python in the project's style.
+format: $(RUFF) $(BIOME) ## Rewrite all code in the project's style.
 	clang-format -i $(C_FILES)
 	$(RUFF) format -q
+	$(BIOME) format --write $(PAGE_FILES)
 
-lint: ## clang-format, clang-tidy, the compiler's warnings, shellcheck and ruff.
+lint: ## clang-format, clang-tidy, the compiler's warnings, shellcheck, ruff, mypy, tsc and Biome.
 	@deploy/install-packages build test lint
-	@$(MAKE) -s --keep-going --output-sync=target lint-format lint-scripts lint-c
+	@$(MAKE) -s --keep-going --output-sync=target lint-format lint-scripts lint-pages lint-c
 	@echo "Lint found nothing."
 
 lint-format:
@@ -31,6 +38,12 @@ lint-scripts: $(RUFF)
 	shellcheck $(SHELL_SCRIPTS)
 	$(RUFF) check -q
 	$(RUFF) format -q --diff
+	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(call files,docs,*.py)
+
+lint-pages: $(BIOME)
+	tsc --noEmit --allowJs --checkJs --strict --target es2022 --moduleResolution node \
+		--lib es2022,dom,dom.iterable --skipLibCheck $(PAGE_SCRIPTS)
+	$(BIOME) check --error-on-warnings $(PAGE_FILES)
 
 lint-c: $(addprefix tidy/,$(C_SOURCES))
 
@@ -40,3 +53,6 @@ tidy/%.c: %.c | $(ONNX_MESSAGES).h
 
 $(RUFF_ENV)/bin/ruff:
 	@.ci/conda-env "$(RUFF_ENV)" 'ruff=0.16'
+
+$(BIOME_ENV)/bin/biome:
+	@.ci/conda-env "$(BIOME_ENV)" 'biome=2.4'

@@ -10,9 +10,10 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PEERS := $(or $(GRAPHKILN_PEERS),$(or $(TMPDIR),/tmp)/peers)
 PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx onnxruntime onnxscript jax \
-	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn 'torchvision=*=cpu*' transformers
+	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn 'torchvision=*=cpu*' transformers \
+	openapi-spec-validator
 
-.PHONY: test run-tests sanitize golden peers conformance docs
+.PHONY: test run-tests sanitize golden peers conformance browser-test docs
 
 test: ## Install missing packages, then run the Check suites and the end-to-end tests.
 	@deploy/install-packages build test
@@ -35,6 +36,11 @@ peers:
 
 conformance: all peers ## Compare with NumPy, PyTorch and other peers. Needs micromamba.
 	$(TEST_ENV) "$(PEERS)/bin/python" -m unittest discover -s tests/conformance
+
+browser-test: ## Test the inspector in headless Chromium.
+	@deploy/install-packages build test browser
+	@$(MAKE) -s all
+	@$(TEST_ENV) PYTHONPATH=tests/e2e $(PYTHON) -m unittest discover -s tests/browser
 
 $(BUILD)/%_test: $(BUILD)/%_test.o $(BUILD)/libsupport.a $(ARCHIVES)
 	$(LINK) $^ $(shell pkg-config --libs check) $(LDLIBS) -o $@

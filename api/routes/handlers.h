@@ -10,6 +10,12 @@ typedef void Handler(Request *request, Response *response);
 /* service.c */
 Handler get_health, get_readiness, get_metrics, list_routes;
 
+/* openapi.c */
+Handler get_openapi;
+
+/* inspector.c */
+Handler get_inspector, get_inspector_file;
+
 /* catalog.c */
 Handler list_signatures, get_signature, list_dtypes, get_dtype;
 

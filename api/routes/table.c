@@ -29,8 +29,13 @@ static const Parameter graph_format = {"format", PARAMETER_CHOICE,
                                        .choices = CHOICES("json", "text", "dot", "svg")};
 static const Parameter plan_format = {"format", PARAMETER_CHOICE, "JSON, or one step a line.",
                                       .choices = CHOICES("json", "text")};
-static const Parameter depth = {
-    "depth", PARAMETER_INT, "In a picture, deeper name scopes become one box each.", 0, INT32_MAX};
+static const Parameter depth = {"depth", PARAMETER_INT,
+                                "In a picture, deeper groups of ops become one box each.", 0,
+                                INT32_MAX};
+static const Parameter expand = {"expand", PARAMETER_TEXTS,
+                                 "In a picture, open the group with this id."};
+static const Parameter collapse = {"collapse", PARAMETER_TEXTS,
+                                   "In a picture, close the group with this id."};
 static const Parameter after = {"after", PARAMETER_INT, "The last `sequence` that was seen.", 0,
                                 INT64_MAX};
 static const Parameter name = {"name", PARAMETER_TEXTS, "Only this variable."};
@@ -51,6 +56,7 @@ static const Parameter profile = {"profile", PARAMETER_BOOL, "Time each step of 
 
 #define PAGING &limit, &cursor
 #define COMPILING &dry_run, &pin
+#define DRAWING &graph_format, &depth, &expand, &collapse
 #define RUNNING &steps, &keep, &fetch, &check, &profile
 
 const Parameter *const common_parameters[] = {&pretty, NULL};
@@ -67,6 +73,10 @@ const Route api_routes[] = {
      ROUTE_READS | ROUTE_PUBLIC | ROUTE_URGENT},
     {"GET", "/metrics", "Metrics, for Prometheus.", get_metrics, ROUTE_READS | ROUTE_URGENT},
     {"GET", "/v1", "List the routes.", list_routes, ROUTE_READS},
+    {"GET", "/openapi.json", "This API, in OpenAPI 3.1.", get_openapi, ROUTE_READS | ROUTE_PUBLIC},
+    {"GET", "/", "The inspector's page.", get_inspector, ROUTE_READS | ROUTE_PUBLIC},
+    {"GET", "/inspector/{file}", "A script, a style sheet or an icon of the inspector.",
+     get_inspector_file, ROUTE_READS | ROUTE_PUBLIC},
 
     {"POST", "/v1/compile", "Compile a document.", compile_document, .body = BODY_JSON,
      TAKES(COMPILING)},
@@ -95,7 +105,7 @@ const Route api_routes[] = {
     {"POST", GRAPH, "Append a fragment, all or nothing.", append_fragment, .body = BODY_JSON,
      TAKES(&if_revision)},
     {"GET", GRAPH, "A graph's metadata, listing or picture.", get_graph, ROUTE_READS,
-     .parameters = TAKES(&graph_format, &depth)},
+     .parameters = TAKES(DRAWING)},
     {"GET", GRAPH "/tensors", "List a graph's tensors.", list_tensors, ROUTE_READS,
      .parameters = TAKES(PAGING, &kind)},
     {"GET", GRAPH "/ops", "List a graph's ops.", list_ops, ROUTE_READS,
@@ -120,6 +130,16 @@ const Route api_routes[] = {
     {"GET", ARTIFACT "/file", "The artifact as one self-contained file.", get_artifact_file,
      ROUTE_READS},
     {"GET", ARTIFACT "/document", "An artifact's source.", get_artifact_document, ROUTE_READS},
+    {"GET", ARTIFACT "/graphs", "List the graphs of an artifact's source.", list_graphs,
+     ROUTE_READS, .parameters = TAKES(PAGING)},
+    {"GET", ARTIFACT "/graphs/{graph}", "A source graph's metadata, listing or picture.", get_graph,
+     ROUTE_READS, .parameters = TAKES(DRAWING)},
+    {"GET", ARTIFACT "/graphs/{graph}/tensors", "List a source graph's tensors.", list_tensors,
+     ROUTE_READS, .parameters = TAKES(PAGING, &kind)},
+    {"GET", ARTIFACT "/graphs/{graph}/ops", "List a source graph's ops.", list_ops, ROUTE_READS,
+     .parameters = TAKES(PAGING)},
+    {"GET", ARTIFACT "/tensors/{tensor...}", "A source tensor's metadata, by its id.", get_tensor,
+     ROUTE_READS},
     {"GET", ARTIFACT "/plan", "An artifact's steps and buffers.", get_artifact_plan, ROUTE_READS,
      .parameters = TAKES(&plan_format)},
     {"POST", ARTIFACT "/run", "Run from the initial variables, and keep nothing.", run_artifact,

@@ -5,10 +5,12 @@
             document = {"inputs": [harness.declare("x", [2])], "ops": [...], "outputs": ["y"]}
             self.assertEqual(self.client.evaluate(document, {"x": [-1, 2]}), {"y": [0, 2]})
 
+Every exchange of a Client is held to the OpenAPI description (see contract.py).
 GRAPHKILN names the program under test; the default is build/graphkiln.
 """
 
 import dataclasses
+import functools
 import http.client
 import json
 import math
@@ -22,6 +24,8 @@ import subprocess
 import tempfile
 import time
 import unittest
+
+from contract import Contract
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 PROGRAM = os.path.abspath(os.environ.get("GRAPHKILN", ROOT / "build" / "graphkiln"))
@@ -99,12 +103,21 @@ class Reply:
         return self.body.decode()
 
 
+@functools.cache
+def contract():
+    """From a daemon of its own, so that no test sees the request."""
+    with Daemon(checked=False) as daemon, daemon.client() as client:
+        return Contract(client.get("/openapi.json"))
+
+
 class Client:
     """One keep-alive connection, so one for each thread."""
 
-    def __init__(self, port, headers=None):
+    def __init__(self, port, headers=None, contract=None):
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)
         self.headers = headers or {}
+        self.contract = contract
+        self.sent = None
 
     def close(self):
         self.connection.close()
@@ -119,11 +132,19 @@ class Client:
         """Starts a request, and does not wait. A dict or a list is sent as JSON."""
         if isinstance(body, (dict, list)):
             body = json.dumps(body).encode()
-        self.connection.request(method, path, body, {**self.headers, **(headers or {})})
+        headers = {**self.headers, **(headers or {})}
+        self.sent = (method, path, body, headers.get("Content-Type"))
+        self.connection.request(method, path, body, headers)
 
     def receive(self):
-        reply = self.connection.getresponse()
-        return Reply(reply.status, reply.headers, reply.read())
+        response = self.connection.getresponse()
+        reply = Reply(response.status, response.headers, response.read())
+        sent, self.sent = self.sent, None
+        if self.contract and sent:
+            self.contract.check_reply(*sent[:2], reply)
+            if reply.status < 300:
+                self.contract.check_accepted(*sent)
+        return reply
 
     def request(self, method, path, body=None, headers=None):
         """Returns the Reply, whatever its status."""
@@ -197,7 +218,8 @@ class Client:
 class Daemon:
     """`graphkiln serve` on a free loopback port, with a database in a folder of its own."""
 
-    def __init__(self, *flags, env=None):
+    def __init__(self, *flags, env=None, checked=True):
+        self.contract = contract() if checked else None
         self.folder = tempfile.TemporaryDirectory(prefix="graphkiln-test-")
         self.database = pathlib.Path(self.folder.name, "graphkiln.db")
         self.log_path = pathlib.Path(self.folder.name, "log")
@@ -230,7 +252,7 @@ class Daemon:
         return found and found[1]
 
     def client(self, headers=None):
-        return Client(self.port, headers)
+        return Client(self.port, headers, self.contract)
 
     def limit_file_size(self, size=resource.RLIM_INFINITY):
         """To the daemon this is a full disk, and it needs no root."""

@@ -16,7 +16,7 @@ REPEATS = 1000
 
 class Subject:
     def __init__(self, stack, count):
-        self.daemon = stack.enter_context(harness.Daemon())
+        self.daemon = stack.enter_context(harness.Daemon(checked=False))
         self.count = count
         with concurrent.futures.ThreadPoolExecutor(FILLERS) as pool:
             self.ids = sum(pool.map(self.fill, range(FILLERS)), [])

@@ -143,7 +143,7 @@ def report_transfers(client, bare):
 
 
 def main():
-    with harness.Daemon() as daemon, daemon.client() as client:
+    with harness.Daemon(checked=False) as daemon, daemon.client() as client:
         report_rates(daemon, client)
         bare = BareClient(daemon.port)
         report_latency(client, bare)
