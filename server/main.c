@@ -8,7 +8,7 @@
 
 static const Command *const commands[] = {
     &serve_command, &compile_command, &inspect_command,
-    &run_command,   &backup_command,  &check_command,
+    &run_command, &export_command,   &backup_command,  &check_command,
     NULL,
 };
 

@@ -5,6 +5,7 @@
 #include "api/state/compiles.h"
 #include "api/state/download.h"
 #include "api/state/storage.h"
+#include "ir/driver/export.h"
 #include "ir/formats/plan_json.h"
 #include "ir/formats/plan_text.h"
 
@@ -78,6 +79,14 @@ void get_artifact_plan(Request *request, Response *response)
     }
 }
 
+static void name_attachment(Request *request, Response *response, const CachedArtifact *cached,
+                            const char *extension)
+{
+    reply_header(response, "Content-Disposition",
+                 arena_format(&request->arena, "attachment; filename=\"%s%s\"", cached->entry.id,
+                              extension));
+}
+
 void get_artifact_file(Request *request, Response *response)
 {
     Ticket *ticket = compile_ticket(request);
@@ -90,7 +99,35 @@ void get_artifact_file(Request *request, Response *response)
     or_bail(artifact_file_write(&request->arena, source.bytes, source.size, blobs, &file,
                                 attempt_error()));
     reply_download(request, response, cached, file, &ticket->deadline);
-    reply_header(
-        response, "Content-Disposition",
-        arena_format(&request->arena, "attachment; filename=\"%s.kiln\"", cached->entry.id));
+    name_attachment(request, response, cached, ".gkiln");
+}
+
+static void free_export(void *exported)
+{
+    export_free(exported);
+}
+
+static void reply_export(Request *request, Response *response, const ExportFormat *format)
+{
+    Service *service = request->service;
+    Ticket *ticket = compile_ticket(request);
+    CachedArtifact *cached = cached_find(request, path_text(request, "artifact"), ticket);
+    const Artifact *artifact = cached_open(request, cached, ticket);
+    Export *exported = NEW(&request->arena, Export);
+    request_keep(request, free_export, exported);
+    request_enter(request, &service->compilers, ticket);
+    or_bail(artifact_export(artifact, format, service->config.runtime.isa, &ticket->deadline,
+                            exported, attempt_error()));
+    reply_pieces(request, response, format->media_type, exported->file);
+    name_attachment(request, response, cached, format->extension);
+}
+
+void get_artifact_onnx(Request *request, Response *response)
+{
+    reply_export(request, response, &onnx_format);
+}
+
+void get_artifact_stablehlo(Request *request, Response *response)
+{
+    reply_export(request, response, &stablehlo_format);
 }

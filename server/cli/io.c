@@ -143,3 +143,9 @@ void print_text(Writer *writer)
     if (fflush(stdout) != 0 || ferror(stdout))
         cannot_write("standard output");
 }
+
+bool has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}

@@ -38,4 +38,7 @@ void print_text(Writer *writer);
 
 bool is_standard_stream(const char *path);
 
+/* In any letter case. `extension` has its dot. */
+bool has_extension(const char *path, const char *extension);
+
 #endif

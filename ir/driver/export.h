@@ -1,0 +1,22 @@
+/* An artifact as a file for another engine. */
+#ifndef GRAPHKILN_IR_DRIVER_EXPORT_H
+#define GRAPHKILN_IR_DRIVER_EXPORT_H
+
+#include "ir/driver/artifact.h"
+#include "ir/formats/export/format.h"
+#include "ir/runtime/runtime.h"
+
+typedef struct Export {
+    Pieces file;
+
+    Ir *ir;
+    Arena arena;
+    Writer text[EXPORT_WRITERS];
+} Export;
+
+/* It works on the caller's thread alone. export_free() is due whether or not it succeeds. */
+Status artifact_export(const Artifact *artifact, const ExportFormat *format, Isa isa,
+                       Deadline *deadline, Export *exported, Error *error);
+void export_free(Export *exported);
+
+#endif

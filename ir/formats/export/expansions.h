@@ -1,0 +1,41 @@
+/* The expansions and guards (see ExportRule) that the formats share. Each may bail. */
+#ifndef GRAPHKILN_IR_FORMATS_EXPORT_EXPANSIONS_H
+#define GRAPHKILN_IR_FORMATS_EXPORT_EXPANSIONS_H
+
+#include "ir/core/builder.h"
+
+/* The node's op and attributes on other operands. */
+Value *ir_again(Builder *b, const Node *node, Values operands);
+
+/* How a node combines elements. SCATTER_SUM for one that does not. */
+ScatterMode node_combiner(const Node *node);
+
+/* The scalar that changes nothing when it is combined with another. */
+Value *ir_neutral(Builder *b, DType dtype, ScatterMode combiner);
+
+/* Whether `value` is one number, and that is known. */
+bool is_known_scalar(const Value *value, double *number);
+
+/* Whether the indices of a take or a scatter are known to lie inside the tensor. Those that a run
+ * would check count as such: an export has no way to fail. */
+bool has_indices_inside(const Node *node);
+
+/* bool: which of its indices do. */
+Value *ir_indices_inside(Builder *b, const Node *node);
+
+/* Whether an update_slice goes forward by single steps. */
+bool is_contiguous_update(const Node *node);
+
+Value *expand_by_decomposing(Builder *b, const Node *node);
+Value *expand_threefry(Builder *b, const Node *node);
+Value *expand_integer_power(Builder *b, const Node *node);
+Value *expand_ordered_scatter(Builder *b, const Node *node);
+Value *expand_weight_gradient(Builder *b, const Node *node);
+Value *expand_tiled_pool_gradient(Builder *b, const Node *node);
+
+Value *guard_conversion(Builder *b, const Node *node);
+Value *guard_division(Builder *b, const Node *node);
+Value *guard_shift(Builder *b, const Node *node);
+Value *guard_take(Builder *b, const Node *node);
+
+#endif

@@ -1,0 +1,71 @@
+/* What an export format is: one rule for each primitive, and a writer.
+ *
+ * An optimized module meets a format's rules in three rewrites (legalize.h), after which every node
+ * is one that the format has, on a dtype that it takes, with operands on which it agrees with us. */
+#ifndef GRAPHKILN_IR_FORMATS_EXPORT_FORMAT_H
+#define GRAPHKILN_IR_FORMATS_EXPORT_FORMAT_H
+
+#include "ir/core/builder.h"
+#include "ir/formats/pieces.h"
+#include "ir/formats/writer.h"
+
+struct Mlir;
+struct OnnxWriter;
+
+/* Builds a node's result from other primitives, or returns NULL to leave the node as it is. */
+typedef Value *(*Expansion)(Builder *b, const Node *node);
+
+typedef struct ExportRule {
+    const char *op; /* The format's name for it. */
+    /* What `emit` takes. Another dtype is widened to one of these, or else decomposed. */
+    DTypeSet dtypes;
+    union {
+        void (*onnx)(struct OnnxWriter *w, const Node *node);
+        void (*stablehlo)(struct Mlir *m, const Node *node);
+    } emit;
+    /* What it builds meets the rules again. */
+    Expansion expand;
+    /* Wraps the node in what makes its edge cases ours. What it builds is only widened. */
+    Expansion guard;
+    const char *refusal; /* Why the format cannot have it. */
+} ExportRule;
+
+/* A legalized module, and the way to its data. */
+typedef struct ExportSource {
+    Module *module;
+    bool takes_step;
+    const bool *has_first_value; /* For each variable. */
+    /* Copies a large constant, or a variable's first value. It may bail. */
+    void (*read)(void *context, const Value *value, void *into);
+    void *context;
+    Writer *text; /* Two, for the format's use. They last as long as the module. */
+} ExportSource;
+
+enum {
+    EXPORT_WRITERS = 2
+};
+
+typedef struct ExportFormat {
+    const char *title;
+    const char *extension;
+    const char *media_type;
+    DTypeSet dtypes;
+    const ExportRule *rules; /* By Primitive. */
+    /* The file, in the module's arena. It may bail. */
+    Pieces (*write)(const ExportSource *source);
+} ExportFormat;
+
+/* The name of the output, or of the assigned variable, that a module returns at `index`. */
+static inline const char *export_result_name(const Module *module, int index)
+{
+    int outputs = module->output_names.count;
+    if (index < outputs)
+        return module->output_names.items[index];
+    int variable = module->assigned.items[index - outputs];
+    return module->main.inputs.items[module->input_count + variable]->name;
+}
+
+extern const ExportFormat onnx_format;
+extern const ExportFormat stablehlo_format;
+
+#endif

@@ -1,0 +1,20 @@
+/* The rewrite rules that fit a module to an ExportFormat, which is their context. They may bail. */
+#ifndef GRAPHKILN_IR_FORMATS_EXPORT_LEGALIZE_H
+#define GRAPHKILN_IR_FORMATS_EXPORT_LEGALIZE_H
+
+#include "ir/formats/export/format.h"
+
+/* First, until it builds nothing: replaces what the format lacks, or refuses it. */
+bool legalize_expand(Builder *b, Node *node, Values *results, void *format);
+
+/* Then each of these, once. */
+bool legalize_guard(Builder *b, Node *node, Values *results, void *format);
+bool legalize_widen(Builder *b, Node *node, Values *results, void *format);
+
+/* Bails with STATUS_UNSUPPORTED unless the format has the value's dtype. */
+void export_require_dtype(const ExportFormat *format, const Value *value);
+
+/* Bails with STATUS_UNSUPPORTED, naming the op of the source that the node was made for. */
+_Noreturn void export_refuse(const ExportFormat *format, const Node *node, const char *reason);
+
+#endif

@@ -1,0 +1,181 @@
+/* StableHLO export: the rule for each primitive, and the module around them. */
+#include "ir/formats/export/expansions.h"
+#include "ir/formats/stablehlo/emit.h"
+#include "ir/ops/regions.h"
+#include "ir/ops/rules.h"
+
+enum {
+    MOVED = DTYPES_ALL,
+    COMPUTED = DTYPES_ALL & ~DTYPES_FLOAT8,
+    ACCUMULATED = COMPUTED & ~DTYPES_HALF,
+};
+
+/* dynamic_update_slice has no steps. */
+static Value *expand_strided_update(Builder *b, const Node *node)
+{
+    return is_contiguous_update(node) ? NULL : expand_by_decomposing(b, node);
+}
+
+#define RULE(name, types, emitter) .op = (name), .dtypes = (types), .emit.stablehlo = (emitter)
+#define ELEMENTWISE(name) RULE("stablehlo." name, COMPUTED, hlo_elementwise)
+/* CHLO comes with StableHLO, and holds the functions that it spells out by itself. */
+#define FUNCTION(name) RULE("chlo." name, ACCUMULATED, hlo_elementwise)
+
+static const ExportRule rules[PRIM_COUNT] = {
+    [PRIM_IDENTITY] = {RULE(NULL, MOVED, hlo_unchanged)},
+    [PRIM_NEGATE] = {ELEMENTWISE("negate")},
+    [PRIM_ABS] = {ELEMENTWISE("abs")},
+    [PRIM_SIGN] = {ELEMENTWISE("sign")},
+    [PRIM_FLOOR] = {ELEMENTWISE("floor")},
+    [PRIM_CEIL] = {ELEMENTWISE("ceil")},
+    [PRIM_ROUND] = {ELEMENTWISE("round_nearest_even")},
+    [PRIM_SQRT] = {ELEMENTWISE("sqrt")},
+    [PRIM_EXP] = {ELEMENTWISE("exponential")},
+    [PRIM_EXPM1] = {ELEMENTWISE("exponential_minus_one")},
+    [PRIM_LOG] = {ELEMENTWISE("log")},
+    [PRIM_LOG1P] = {ELEMENTWISE("log_plus_one")},
+    [PRIM_SIN] = {ELEMENTWISE("sine")},
+    [PRIM_COS] = {ELEMENTWISE("cosine")},
+    [PRIM_TAN] = {ELEMENTWISE("tan")},
+    [PRIM_ASIN] = {FUNCTION("asin")},
+    [PRIM_ACOS] = {FUNCTION("acos")},
+    [PRIM_ATAN] = {FUNCTION("atan")},
+    [PRIM_SINH] = {FUNCTION("sinh")},
+    [PRIM_COSH] = {FUNCTION("cosh")},
+    [PRIM_TANH] = {ELEMENTWISE("tanh")},
+    [PRIM_ASINH] = {FUNCTION("asinh")},
+    [PRIM_ACOSH] = {FUNCTION("acosh")},
+    [PRIM_ATANH] = {FUNCTION("atanh")},
+    [PRIM_ERF] = {FUNCTION("erf")},
+    [PRIM_SIGMOID] = {RULE("stablehlo.logistic", ACCUMULATED, hlo_elementwise)},
+    [PRIM_ATAN2] = {ELEMENTWISE("atan2")},
+    [PRIM_ADD] = {ELEMENTWISE("add")},
+    [PRIM_SUB] = {ELEMENTWISE("subtract")},
+    [PRIM_MUL] = {ELEMENTWISE("multiply")},
+    [PRIM_DIV] = {ELEMENTWISE("divide"), .guard = guard_division},
+    [PRIM_FMOD] = {ELEMENTWISE("remainder"), .guard = guard_division},
+    [PRIM_POW] = {ELEMENTWISE("power"), .expand = expand_integer_power},
+    [PRIM_MAXIMUM] = {ELEMENTWISE("maximum")},
+    [PRIM_MINIMUM] = {ELEMENTWISE("minimum")},
+    [PRIM_EQUAL] = {RULE("EQ", COMPUTED, hlo_compare)},
+    [PRIM_LESS] = {RULE("LT", COMPUTED, hlo_compare)},
+    [PRIM_LESS_EQUAL] = {RULE("LE", COMPUTED, hlo_compare)},
+    [PRIM_AND] = {ELEMENTWISE("and")},
+    [PRIM_OR] = {ELEMENTWISE("or")},
+    [PRIM_XOR] = {ELEMENTWISE("xor")},
+    [PRIM_SHIFT_LEFT] = {ELEMENTWISE("shift_left"), .guard = guard_shift},
+    [PRIM_SHIFT_RIGHT] = {RULE(NULL, COMPUTED, hlo_shift_right), .guard = guard_shift},
+    [PRIM_SELECT] = {RULE("stablehlo.select", MOVED, hlo_elementwise)},
+    [PRIM_CONVERT] = {RULE(NULL, MOVED, hlo_convert), .guard = guard_conversion},
+    [PRIM_BITCAST] = {ELEMENTWISE("bitcast_convert")},
+    [PRIM_THREEFRY] = {.expand = expand_threefry},
+    [PRIM_CHECK_RANGE] = {RULE(NULL, MOVED, hlo_unchanged)},
+    [PRIM_IOTA] = {RULE(NULL, MOVED, hlo_iota)},
+
+    [PRIM_REDUCE_SUM] = {RULE("stablehlo.reduce", ACCUMULATED, hlo_reduce)},
+    [PRIM_REDUCE_PROD] = {RULE("stablehlo.reduce", ACCUMULATED, hlo_reduce)},
+    [PRIM_REDUCE_MAX] = {RULE("stablehlo.reduce", COMPUTED, hlo_reduce)},
+    [PRIM_REDUCE_MIN] = {RULE("stablehlo.reduce", COMPUTED, hlo_reduce)},
+
+    [PRIM_RESHAPE] = {RULE(NULL, MOVED, hlo_reshape)},
+    [PRIM_EXPAND] = {RULE(NULL, MOVED, hlo_expand)},
+    [PRIM_TRANSPOSE] = {RULE(NULL, MOVED, hlo_transpose)},
+    [PRIM_SLICE] = {RULE(NULL, MOVED, hlo_slice)},
+    [PRIM_CONCAT] = {RULE("stablehlo.concatenate", MOVED, hlo_concat)},
+    [PRIM_UPDATE_SLICE] = {RULE("stablehlo.dynamic_update_slice", MOVED, hlo_update_slice),
+                           .expand = expand_strided_update},
+
+    [PRIM_TAKE] = {RULE("stablehlo.gather", MOVED, hlo_take), .guard = guard_take},
+    [PRIM_SCATTER] = {RULE("stablehlo.scatter", COMPUTED, hlo_scatter),
+                      .expand = expand_ordered_scatter},
+    [PRIM_CUMSUM] = {RULE("stablehlo.reduce_window", ACCUMULATED, hlo_cumsum)},
+    [PRIM_ARGSORT] = {RULE(NULL, COMPUTED, hlo_argsort)},
+    [PRIM_MATMUL] = {RULE("stablehlo.dot_general", COMPUTED, hlo_matmul)},
+
+    [PRIM_CONV] = {RULE("stablehlo.convolution", DTYPES_FLOAT, hlo_conv)},
+    [PRIM_CONV_INPUT_GRADIENT] = {RULE("stablehlo.convolution", DTYPES_FLOAT,
+                                       hlo_conv_input_gradient)},
+    [PRIM_CONV_WEIGHT_GRADIENT] = {.expand = expand_weight_gradient},
+    [PRIM_MAX_POOL] = {RULE("stablehlo.reduce_window", COMPUTED, hlo_max_pool)},
+    [PRIM_MAX_POOL_GRADIENT] = {.expand = expand_tiled_pool_gradient},
+
+    [PRIM_LOOP] = {RULE(NULL, MOVED, hlo_loop)},
+    [PRIM_BRANCH] = {RULE(NULL, MOVED, hlo_branch)},
+    [PRIM_BARRIER] = {RULE(NULL, MOVED, hlo_barrier)},
+
+    [PRIM_REPLICA_INDEX] = {RULE(NULL, MOVED, hlo_replica_index)},
+    [PRIM_ALL_REDUCE] = {RULE("stablehlo.all_reduce", COMPUTED, hlo_all_reduce)},
+    [PRIM_ALL_GATHER] = {RULE(NULL, MOVED, hlo_all_gather)},
+
+    [PRIM_CALL_CPU] = {.refusal = "a plugin's code runs only in graphkiln"},
+};
+
+static void write_port(Writer *writer, const Value *value, const char *name)
+{
+    write_mlir_type(writer, &value->type);
+    write_text(writer, " {graphkiln.name = ");
+    write_mlir_string(writer, name);
+    write_char(writer, '}');
+}
+
+static void write_arguments(Mlir *m, const Module *module)
+{
+    int named = module->input_count + module->variable_count;
+    Values arguments = values_part(module->main.inputs, 0, named + m->source->takes_step);
+    Ssas ssas = mlir_new_for(m, arguments);
+    for (int i = 0; i < arguments.count; i++) {
+        const Value *argument = arguments.items[i];
+        write_format(m->head, "%s\n      %%%d: ", i ? "," : "", ssas.items[i].number);
+        write_port(m->head, argument, i < named ? argument->name : "step");
+    }
+}
+
+static void write_results(Mlir *m, const Module *module)
+{
+    for (int i = 0; i < module->main.outputs.count; i++) {
+        write_format(m->head, "%s\n      ", i ? "," : "");
+        write_port(m->head, module->main.outputs.items[i], export_result_name(module, i));
+    }
+}
+
+static Pieces write_module(const ExportSource *source)
+{
+    Module *module = source->module;
+    Mlir m = {.source = source,
+              .b = builder_for(module, NULL),
+              .head = &source->text[0],
+              .body = &source->text[1],
+              .of_value = NEW_ARRAY(module->arena, Ssa, module->value_count),
+              .value_count = module->value_count,
+              .depth = 2};
+    write_format(m.head,
+                 "module @graphkiln attributes {mhlo.num_partitions = 1 : i32, "
+                 "mhlo.num_replicas = %d : i32} {\n  func.func public @main(",
+                 module->options.replication_factor);
+    write_arguments(&m, module);
+    write_text(m.head, "\n  ) -> (");
+    write_results(&m, module);
+    write_text(m.head, "\n  ) {\n");
+
+    mlir_nodes(&m, &module->main);
+    Ssas returned = mlir_values(&m, module->main.outputs);
+    mlir_begin(&m, "func.return", (Ssas){0}, returned);
+    mlir_end(&m, (Ssas){0}, returned, NULL);
+    write_text(m.body, "  }\n}\n");
+
+    Pieces file = {0};
+    for (int i = 0; i < EXPORT_WRITERS; i++) {
+        or_bail(writer_finish(&source->text[i], attempt_error()));
+        PUSH(module->arena, &file, (Data){source->text[i].size, source->text[i].bytes});
+    }
+    return file;
+}
+
+const ExportFormat stablehlo_format = {
+    .title = "StableHLO",
+    .extension = ".mlir",
+    .media_type = "text/plain; charset=utf-8",
+    .dtypes = DTYPES_ALL,
+    .rules = rules,
+    .write = write_module,
+};

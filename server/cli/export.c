@@ -1,0 +1,90 @@
+#include "ir/driver/export.h"
+#include "server/cli/model.h"
+
+static const char *const format_names[] = {"onnx", "stablehlo", NULL};
+static const ExportFormat *const formats[] = {&onnx_format, &stablehlo_format};
+
+enum {
+    BY_EXTENSION = -1
+};
+
+typedef struct Exporting {
+    const char *path;
+    int format;
+    Model model;
+    Output output;
+    Export exported;
+} Exporting;
+
+static const Flag flags[] = {
+    {"format", FLAG_CHOICE, offsetof(Exporting, format), "onnx|stablehlo",
+     "What to write. [as the output's .onnx or .mlir says]", .choices = format_names},
+    {"output", FLAG_TEXT, offsetof(Exporting, path), "FILE",
+     "The file, or - for standard output. [MODEL.onnx or MODEL.mlir]", .letter = 'o'},
+    {0},
+};
+
+static const ExportFormat *chosen_format(const Exporting *job)
+{
+    if (job->format != BY_EXTENSION)
+        return formats[job->format];
+    for (int i = 0; job->path && i < COUNT_OF(formats); i++) {
+        if (has_extension(job->path, formats[i]->extension))
+            return formats[i];
+    }
+    command_misused(job->model.command, "give --format, or an --output that ends in .onnx or .mlir");
+}
+
+static void print_report(const Exporting *job, const ExportFormat *format)
+{
+    Writer writer = {0};
+    if (job->model.settings.json) {
+        put_open(&writer, '{');
+        put_string_field(&writer, "id", digest_text(&job->model.draft.id).text);
+        put_string_field(&writer, "file", job->output.name);
+        put_int_field(&writer, "size_bytes", (int64_t)pieces_size(job->exported.file));
+        put_close(&writer, '}');
+        write_char(&writer, '\n');
+    } else {
+        write_format(&writer, "Wrote %s as %s\n", job->output.name, format->title);
+    }
+    print_text(&writer);
+}
+
+static void export_model(void *context)
+{
+    Exporting *job = context;
+    Model *model = &job->model;
+    const ExportFormat *format = chosen_format(job);
+    const char *path = job->path ? job->path : model_path_with(model, format->extension);
+    output_open(&job->output, path, format == &onnx_format);
+    model_read(model);
+    model_compile(model);
+    or_bail(artifact_export(model->artifact, format, model->runtime.isa, NULL, &job->exported,
+                            attempt_error()));
+    output_commit(&job->output, job->exported.file);
+    if (job->output.stream != stdout)
+        print_report(job, format);
+}
+
+static int export_main(const Command *command, int argc, char **argv)
+{
+    Exporting job = {.format = BY_EXTENSION};
+    model_parse(&job.model, command, (FlagGroup){"Exporting", flags, &job}, argc, argv);
+    Error error;
+    Status status = attempt(export_model, &job, &error);
+    output_close(&job.output);
+    export_free(&job.exported);
+    return model_finish(&job.model, status, &error);
+}
+
+const Command export_command = {
+    .name = "export",
+    .summary = "Write a model as ONNX or StableHLO, for another engine.",
+    .operands = "MODEL",
+    .operand_count = 1,
+    .examples = "  graphkiln export model.gkiln --format onnx\n"
+                "  graphkiln export model.json --inference -o serve.onnx\n"
+                "  graphkiln export training.json --budget 16GiB -o step.mlir\n",
+    .run = export_main,
+};
