@@ -40,7 +40,8 @@ Handler compile_document, compile_session, import_artifact, snapshot_instance;
 
 /* artifacts.c */
 Handler list_artifacts, get_artifact, delete_artifact, pin_artifact, unpin_artifact,
-    get_artifact_document, get_artifact_plan, get_artifact_file, get_artifact_onnx, get_artifact_stablehlo;
+    get_artifact_document, get_artifact_plan, get_artifact_file, get_artifact_onnx,
+    get_artifact_stablehlo;
 
 /* instances.c */
 Handler create_instance, list_instances, get_instance, delete_instance, save_instance,

@@ -143,7 +143,8 @@ const Route api_routes[] = {
     {"GET", ARTIFACT "/plan", "An artifact's steps and buffers.", get_artifact_plan, ROUTE_READS,
      .parameters = TAKES(&plan_format)},
     {"GET", ARTIFACT "/onnx", "An artifact as an ONNX model.", get_artifact_onnx, ROUTE_READS},
-    {"GET", ARTIFACT "/stablehlo", "An artifact as StableHLO text.", get_artifact_stablehlo, ROUTE_READS},
+    {"GET", ARTIFACT "/stablehlo", "An artifact as StableHLO text.", get_artifact_stablehlo,
+     ROUTE_READS},
     {"POST", ARTIFACT "/run", "Run from the initial variables, and keep nothing.", run_artifact,
      .body = BODY_TENSORS, TAKES(RUNNING)},
 

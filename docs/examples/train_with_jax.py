@@ -39,7 +39,9 @@ class Step:
         self.replicas = [devices.index(device) for device in jax.local_devices()]
         self.sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "replica"), jax.P())
         options = jax.extend.backend.get_compile_options(
-            num_replicas=len(devices), num_partitions=1, device_assignment=np.array(devices)[:, None]
+            num_replicas=len(devices),
+            num_partitions=1,
+            device_assignment=np.array(devices)[:, None],
         )
         self.executable = jax.extend.backend.get_backend().compile_and_load(
             text, jaxlib.xla_client.DeviceList(tuple(devices)), options

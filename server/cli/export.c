@@ -32,7 +32,8 @@ static const ExportFormat *chosen_format(const Exporting *job)
         if (has_extension(job->path, formats[i]->extension))
             return formats[i];
     }
-    command_misused(job->model.command, "give --format, or an --output that ends in .onnx or .mlir");
+    command_misused(job->model.command,
+                    "give --format, or an --output that ends in .onnx or .mlir");
 }
 
 static void print_report(const Exporting *job, const ExportFormat *format)

@@ -71,11 +71,15 @@ class ExportTest(arrays.ArrayTest):
 
     def read_variables(self, instance):
         headers = {"Accept": harness.SAFETENSORS}
-        return arrays.unpack(self.client.succeed("GET", f"{instance}/variables", None, headers).body)
+        return arrays.unpack(
+            self.client.succeed("GET", f"{instance}/variables", None, headers).body
+        )
 
     def run_ours(self, artifact, inputs, steps):
         """The first variables, and then the last step's outputs and the variables after it."""
-        instance = "/v1/instances/" + self.client.post("/v1/instances", {"artifact": artifact["id"]})["id"]
+        instance = (
+            "/v1/instances/" + self.client.post("/v1/instances", {"artifact": artifact["id"]})["id"]
+        )
         first = self.read_variables(instance)
         for _ in range(steps):
             outputs = self.run_arrays(instance, inputs)
@@ -112,7 +116,9 @@ class ExportTest(arrays.ArrayTest):
             counter = [np.full(replicas, step, np.int64)] * (len(arguments) - len(ports))
             values = run_xla(executable, [(inputs | state)[p["name"]] for p in ports] + counter)
             state |= dict(zip(results[count:], values[count:]))
-        outputs = {p["name"]: y if replicas > 1 else y[0] for p, y in zip(artifact["outputs"], values)}
+        outputs = {
+            p["name"]: y if replicas > 1 else y[0] for p, y in zip(artifact["outputs"], values)
+        }
         return outputs, {name: x[0] for name, x in state.items()}
 
     def check_exports(self, document, inputs, steps=1, forms=("onnx", "stablehlo"), match=None):

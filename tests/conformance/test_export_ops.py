@@ -10,7 +10,9 @@ import numpy as np
 from arrays import DTYPES, FLOATS, INTEGERS
 from engines import Batch
 
-TENSOR = re.compile(r"(?<!\w)_|(\w+)\[([\d, ]*)\](?:=(?:([-\d.]+?)\.\.([-\d.]+)|(\[[^=T]*?\]+)))?")
+TENSOR = re.compile(
+    r"(?<!\w)_|(\w+)\[([\d, ]*)\](?:=(?:([-\d.]+?)\.\.([-\d.]+)|(\[[^A-Za-z]*\])))?"
+)
 
 # A signature cannot give what these need around them. test_export_models.py has them.
 NEED_CONTEXT = {
@@ -52,7 +54,7 @@ class Examples(engines.ExportTest):
         low, high = float(low or -2), float(high or 2)
         if name in INTEGERS or name == "bool":
             low = max(low, 0) if name[0] in "ub" else low
-            return self.integers(low, 1 if name == "bool" else high, *shape, dtype=name)
+            return self.integers(int(low), int(high), *shape, dtype=name)
         return self.uniform(low, high, *shape, dtype=name)
 
     def takes(self, signature, dtype):
@@ -60,22 +62,33 @@ class Examples(engines.ExportTest):
         self.add_example(batch, signature, dtype)
         return self.client.request("POST", "/v1/compile?dry_run", batch.document).status < 300
 
-    def check_examples(self, dtype, **options):
+    def examples(self, dtypes, wanted):
+        """Each op that is `wanted`, on the first of the dtypes that it takes."""
         batch = Batch()
         for signature in self.client.items("/v1/ops"):
-            is_generic = "T[" in signature["example"]
-            if signature["name"] in NEED_CONTEXT:
-                continue
-            if is_generic and self.takes(signature, dtype):
-                self.add_example(batch, signature, dtype)
-            elif dtype == "float32":
-                usable = (d for d in ("int32", "bool", "uint8", "float8_143") if self.takes(signature, d))
-                self.add_example(batch, signature, next(usable))
-        self.assertGreater(len(batch.document["ops"]), 20)
-        self.check_exports(batch.document, batch.inputs, **options)
+            if signature["name"] not in NEED_CONTEXT and wanted(signature):
+                dtype = next((dtype for dtype in dtypes if self.takes(signature, dtype)), None)
+                self.assertTrue(dtype or len(dtypes) == 1, f"{signature['name']} takes no dtype")
+                if dtype:
+                    self.add_example(batch, signature, dtype)
+        self.assertTrue(batch.document["ops"])
+        return batch.document, batch.inputs
 
-    def test_float32_and_the_ops_that_lack_it(self):
-        self.check_examples("float32")
+    def check_examples(self, dtype, **options):
+        def is_generic_and_ours(signature):
+            return "T[" in signature["example"] and not signature["name"].startswith("onnx.")
+
+        self.check_exports(*self.examples([dtype], is_generic_and_ours), **options)
+
+    def test_every_op(self):
+        dtypes = ["float32", "int32", "bool", "uint8", "float8_143"]
+        self.check_exports(*self.examples(dtypes, lambda op: op["name"] != "onnx.BitCast"))
+
+    def test_only_stablehlo_can_read_the_bits_of_a_float(self):
+        document, inputs = self.examples(["float32"], lambda op: op["name"] == "onnx.BitCast")
+        self.check_exports(document, inputs, forms=["stablehlo"])
+        path = f"/v1/artifacts/{self.client.compile(document)['id']}/onnx"
+        self.assertIn("onnx.BitCast", self.refused(422, "unsupported", "GET", path)["detail"])
 
     def test_float64(self):
         self.check_examples("float64")
@@ -216,7 +229,12 @@ class Edges(engines.ExportTest):
             for attrs in (
                 {"kernel_size": [3, 2], "stride": [3, 2]},
                 {"kernel_size": [3, 3], "stride": [2, 2], "padding": [1, 1, 1, 1]},
-                {"kernel_size": [2, 2], "stride": [1, 2], "dilation": [3, 2], "padding": [2, 0, 1, 0]},
+                {
+                    "kernel_size": [2, 2],
+                    "stride": [1, 2],
+                    "dilation": [3, 2],
+                    "padding": [2, 0, 1, 0],
+                },
             ):
                 batch.add_with_gradients("max_pool", x.round(), **attrs)
         self.check_exports(batch.document, batch.inputs, match=self.assert_near)

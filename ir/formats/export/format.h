@@ -1,7 +1,8 @@
 /* What an export format is: one rule for each primitive, and a writer.
  *
  * An optimized module meets a format's rules in three rewrites (legalize.h), after which every node
- * is one that the format has, on a dtype that it takes, with operands on which it agrees with us. */
+ * is one that the format has, on a dtype that it takes, with operands on which it agrees with us.
+ */
 #ifndef GRAPHKILN_IR_FORMATS_EXPORT_FORMAT_H
 #define GRAPHKILN_IR_FORMATS_EXPORT_FORMAT_H
 

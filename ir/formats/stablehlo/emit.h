@@ -9,11 +9,11 @@ typedef void HloEmitter(Mlir *m, const Node *node);
 /* tensors.c */
 HloEmitter hlo_elementwise, hlo_shift_right, hlo_compare, hlo_convert, hlo_unchanged, hlo_iota;
 HloEmitter hlo_reshape, hlo_expand, hlo_transpose, hlo_slice, hlo_concat, hlo_update_slice;
-HloEmitter hlo_take, hlo_matmul, hlo_conv, hlo_conv_input_gradient;
+HloEmitter hlo_take, hlo_matmul, hlo_conv, hlo_conv_input_gradient, hlo_barrier;
 
 /* regions.c */
 HloEmitter hlo_reduce, hlo_cumsum, hlo_max_pool, hlo_scatter, hlo_argsort;
-HloEmitter hlo_loop, hlo_branch, hlo_barrier, hlo_replica_index, hlo_all_reduce, hlo_all_gather;
+HloEmitter hlo_loop, hlo_branch, hlo_replica_index, hlo_all_reduce, hlo_all_gather;
 
 /* What those two share. */
 

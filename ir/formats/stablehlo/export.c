@@ -16,6 +16,15 @@ static Value *expand_strided_update(Builder *b, const Node *node)
     return is_contiguous_update(node) ? NULL : expand_by_decomposing(b, node);
 }
 
+/* The XLA of jaxlib 0.10 miscompiles a float64 atan, and atan2(x, 1) too. Doubling is exact. */
+static Value *expand_float64_atan(Builder *b, const Node *node)
+{
+    Value *x = operand(node, 0);
+    if (dtype_of(x) != DTYPE_FLOAT64)
+        return NULL;
+    return ir_binary(b, PRIM_ATAN2, ir_scale(b, x, 2), ir_number(b, x, 2));
+}
+
 #define RULE(name, types, emitter) .op = (name), .dtypes = (types), .emit.stablehlo = (emitter)
 #define ELEMENTWISE(name) RULE("stablehlo." name, COMPUTED, hlo_elementwise)
 /* CHLO comes with StableHLO, and holds the functions that it spells out by itself. */
@@ -39,7 +48,7 @@ static const ExportRule rules[PRIM_COUNT] = {
     [PRIM_TAN] = {ELEMENTWISE("tan")},
     [PRIM_ASIN] = {FUNCTION("asin")},
     [PRIM_ACOS] = {FUNCTION("acos")},
-    [PRIM_ATAN] = {FUNCTION("atan")},
+    [PRIM_ATAN] = {FUNCTION("atan"), .expand = expand_float64_atan},
     [PRIM_SINH] = {FUNCTION("sinh")},
     [PRIM_COSH] = {FUNCTION("cosh")},
     [PRIM_TANH] = {ELEMENTWISE("tanh")},

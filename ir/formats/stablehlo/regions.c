@@ -1,9 +1,8 @@
-/* The primitives whose StableHLO has regions or many results: reductions, control flow and
- * collectives. */
+/* The primitives whose StableHLO has regions, with the rest of the collectives. */
+#include "ir/ops/regions.h"
 #include "ir/formats/export/expansions.h"
 #include "ir/formats/stablehlo/emit.h"
 #include "ir/ops/primitives/window.h"
-#include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
 
 static Ssa applied(Mlir *m, const char *op, Ssa x, Ssa y)
@@ -15,8 +14,10 @@ static Ssa applied(Mlir *m, const char *op, Ssa x, Ssa y)
 static Ssa combined(Mlir *m, const Node *node, Shape shape, Ssas operands, const char *attributes)
 {
     static const char *const combiners[] = {
-        [SCATTER_SUM] = "stablehlo.add",     [SCATTER_PROD] = "stablehlo.multiply",
-        [SCATTER_MAX] = "stablehlo.maximum", [SCATTER_MIN] = "stablehlo.minimum",
+        [SCATTER_SUM] = "stablehlo.add",
+        [SCATTER_PROD] = "stablehlo.multiply",
+        [SCATTER_MAX] = "stablehlo.maximum",
+        [SCATTER_MIN] = "stablehlo.minimum",
         [SCATTER_SET] = NULL,
     };
     const char *combiner = combiners[node_combiner(node)];
@@ -97,8 +98,9 @@ void hlo_scatter(Mlir *m, const Node *node)
                mlir_list(m, indexing.batch_axes_of_indices), indexing.indices.type->shape.rank);
     Ssa target = hlo_operand(m, node, 0);
     Ssa updates = hlo_operand(m, node, 2);
-    hlo_give(m, node,
-             combined(m, node, target.type->shape, SSAS(target, indexing.indices, updates), numbers));
+    hlo_give(
+        m, node,
+        combined(m, node, target.type->shape, SSAS(target, indexing.indices, updates), numbers));
 }
 
 /* x < y, where NaN is above every number. */
@@ -126,8 +128,9 @@ void hlo_argsort(Mlir *m, const Node *node)
     mlir_open_region(m, true, pairs);
     mlir_close_region(m, true, SSAS(sorts_before(m, pairs.items[lesser], pairs.items[1 - lesser])));
     mlir_end(m, sorted, operands, "dimension = 1 : i64, is_stable = true");
-    hlo_give(m, node,
-             hlo_sliced(m, sorted.items[1], SHAPE(0, 0), SHAPE(1, 1), *shape_of(node_result(node))));
+    hlo_give(
+        m, node,
+        hlo_sliced(m, sorted.items[1], SHAPE(0, 0), SHAPE(1, 1), *shape_of(node_result(node))));
 }
 
 static Ssa integer(Mlir *m, int64_t number)
@@ -189,14 +192,6 @@ void hlo_branch(Mlir *m, const Node *node)
         mlir_close_region(m, i == 1, mlir_values(m, arm->outputs));
     }
     mlir_end(m, results, SSAS(condition), NULL);
-}
-
-void hlo_barrier(Mlir *m, const Node *node)
-{
-    Ssas operands = mlir_values(m, node->in);
-    Ssas results = mlir_new_for(m, node->out);
-    mlir_begin(m, "stablehlo.optimization_barrier", results, operands);
-    mlir_end(m, results, operands, NULL);
 }
 
 void hlo_replica_index(Mlir *m, const Node *node)

@@ -353,3 +353,35 @@ void hlo_conv_input_gradient(Mlir *m, const Node *node)
     give_op(m, node, SSAS(hlo_operand(m, node, 0), kernel),
             conv_attributes(m, node, hlo_repeated(1, rank), attr_shape(node, "stride"), padding));
 }
+
+/* True, but not known to be until `x` is there: its first element either is NaN or is not. */
+static Ssa true_after(Mlir *m, Ssa x)
+{
+    Shape ones = hlo_repeated(1, x.type->shape.rank);
+    Ssa corner = hlo_sliced(m, x, hlo_repeated(0, ones.rank), ones, ones);
+    Ssa first = cast(m, hlo_reshaped(m, corner, SCALAR_SHAPE), &(Type){.dtype = DTYPE_FLOAT32});
+    Ssa is_number = hlo_compared(m, "EQ", first, first);
+    Ssa is_nan = hlo_compared(m, "NE", first, first);
+    return mlir_op(m, "stablehlo.or", is_nan.type, SSAS(is_number, is_nan), NULL);
+}
+
+/* XLA for CPUs drops its own barrier before it merges and schedules. So each result is also
+ * selected by a condition that waits for the last operand, which is the gradient. */
+void hlo_barrier(Mlir *m, const Node *node)
+{
+    Ssas operands = mlir_values(m, node->in);
+    Ssas results = mlir_new_for(m, node->out);
+    mlir_begin(m, "stablehlo.optimization_barrier", results, operands);
+    mlir_end(m, results, operands, NULL);
+
+    Ssa last = results.items[results.count - 1];
+    if (shape_count(&last.type->shape) == 0)
+        return;
+    Ssa is_time = true_after(m, last);
+    for (int i = 0; i < results.count; i++) {
+        Ssa x = results.items[i];
+        results.items[i] =
+            mlir_op(m, "stablehlo.select", x.type, SSAS(is_time, x, zeros_like(m, x)), NULL);
+    }
+    mlir_bind(m, node->out, results);
+}

@@ -265,7 +265,8 @@ void emit_onnx_scatter(OnnxWriter *w, const Node *node)
     Wire *updates = input(w, node, 2);
     Wire *y = scattered(w, target, indices, updates, node_combiner(node));
     if (must_keep_nan(node)) {
-        Wire *total = scattered(w, magnitude(w, target), indices, magnitude(w, updates), SCATTER_SUM);
+        Wire *total =
+            scattered(w, magnitude(w, target), indices, magnitude(w, updates), SCATTER_SUM);
         y = with_nan_of(w, total, y);
     }
     give_wire(w, node, y);
@@ -338,8 +339,8 @@ static Wire *slid(OnnxWriter *w, const Node *node, const char *op, Wires in, con
 void emit_onnx_conv(OnnxWriter *w, const Node *node)
 {
     Wires in = WIRES(channels_first(w, operand(node, 0)), taps_last(w, operand(node, 1)));
-    give_channels_last(w, node,
-                       slid(w, node, "Conv", in, ATTRS(WITH_INT("group", attr_int(node, "groups")))));
+    give_channels_last(
+        w, node, slid(w, node, "Conv", in, ATTRS(WITH_INT("group", attr_int(node, "groups")))));
 }
 
 void emit_onnx_conv_input_gradient(OnnxWriter *w, const Node *node)

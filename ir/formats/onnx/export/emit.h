@@ -18,7 +18,8 @@ OnnxEmitter emit_onnx_matmul, emit_onnx_loop, emit_onnx_branch;
 typedef Value *OnnxExpansion(Builder *b, const Node *node);
 
 OnnxExpansion expand_float64_function, expand_atan2, expand_integer_fmod, expand_signed_shift;
-OnnxExpansion expand_bitcast, expand_update_slice, expand_wide_padding, expand_wide_extreme, expand_wide_reduction;
+OnnxExpansion expand_bitcast, expand_update_slice, expand_wide_padding, expand_wide_extreme,
+    expand_wide_reduction;
 OnnxExpansion guard_sign, guard_erf, guard_scatter, guard_argsort;
 
 #endif

@@ -1,4 +1,5 @@
-/* From an OnnxGraph to protobuf's bytes. Weights are not copied: they go out from where they lie. */
+/* From an OnnxGraph to protobuf's bytes. Weights are not copied: they go out from where they lie.
+ */
 #include <onnx.pb-c.h>
 #include <string.h>
 

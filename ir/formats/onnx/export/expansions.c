@@ -95,7 +95,8 @@ static Value *inverse_hyperbolic_sine(Builder *b, Value *size)
 static Value *inverse_hyperbolic_cosine(Builder *b, Value *x)
 {
     Value *excess = ir_offset(b, x, -1);
-    Value *root = ir_mul(b, ir_unary(b, PRIM_SQRT, excess), ir_unary(b, PRIM_SQRT, ir_offset(b, x, 1)));
+    Value *root =
+        ir_mul(b, ir_unary(b, PRIM_SQRT, excess), ir_unary(b, PRIM_SQRT, ir_offset(b, x, 1)));
     return area_function(b, x, ir_add(b, excess, root));
 }
 
@@ -157,7 +158,8 @@ Value *expand_atan2(Builder *b, const Node *node)
     Value *rise = ir_unary(b, PRIM_ABS, y);
     Value *run = ir_unary(b, PRIM_ABS, x);
     Value *of_equals = ir_zero_if(b, ir_equals(b, rise, 0), ir_number(b, x, 1));
-    Value *slope = ir_select(b, ir_binary(b, PRIM_EQUAL, rise, run), of_equals, ir_div(b, rise, run));
+    Value *slope =
+        ir_select(b, ir_binary(b, PRIM_EQUAL, rise, run), of_equals, ir_div(b, rise, run));
     Value *angle = ir_unary(b, PRIM_ATAN, slope);
     angle = ir_select(b, has_sign_bit(b, x), ir_sub(b, ir_number(b, x, M_PI), angle), angle);
     return ir_convert(b, negated_if(b, has_sign_bit(b, y), angle), dtype_of(node_result(node)));

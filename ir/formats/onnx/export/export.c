@@ -122,7 +122,8 @@ static void require_one_value(const Module *module, const Value *variable)
     int replicas = module->options.replication_factor;
     if (grouping_resolve(variable->declaration->grouping, replicas).size < replicas)
         bail(STATUS_UNSUPPORTED,
-             "%s cannot be exported to ONNX: it has a value for each replica group", variable->name);
+             "%s cannot be exported to ONNX: it has a value for each replica group",
+             variable->name);
 }
 
 /* A variable that the caller has to carry from step to step is an input too, and its initializer
