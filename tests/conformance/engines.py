@@ -155,7 +155,7 @@ class Batch:
         return name
 
     def apply(self, name, operands, results=1, attrs=None):
-        """An operand is an array, a tensor's name, a literal or None. Returns the results' names."""
+        """An operand is an array, a tensor's name, a literal or None. Returns new names."""
         names = [self.input(x) if arrays.is_array(x) else x for x in operands]
         outputs = [f"{name}_{len(self.document['ops'])}_{i}" for i in range(results)]
         entry = {"op": name, "inputs": names, "outputs": outputs, "attrs": attrs or {}}
