@@ -135,18 +135,20 @@ const awaited = new WeakMap();
  * for one container the last wins, whichever ends first.
  * @param {Element} container
  * @param {Promise<Node>} content
+ * @param {Element} [placeForProblems]
  * @returns {Promise<boolean>} Whether the content is shown.
  */
-export async function show(container, content) {
+export async function show(container, content, placeForProblems = container) {
   awaited.set(container, content);
   container.setAttribute("aria-busy", "true");
   const [outcome] = await Promise.allSettled([content]);
   if (awaited.get(container) !== content) return false;
   container.removeAttribute("aria-busy");
-  container.replaceChildren(
-    outcome.status === "fulfilled"
-      ? outcome.value
-      : html("p", { class: "problem", role: "alert" }, outcome.reason.message),
-  );
-  return outcome.status === "fulfilled";
+  if (outcome.status === "rejected") {
+    const problem = html("p", { class: "problem", role: "alert" }, outcome.reason.message);
+    placeForProblems.replaceChildren(problem);
+    return false;
+  }
+  container.replaceChildren(outcome.value);
+  return true;
 }

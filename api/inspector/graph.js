@@ -5,7 +5,10 @@ import { button, html, show } from "./dom.js";
 import { graphDetails, opDetails, tensorDetails } from "./tensor.js";
 import { Viewport } from "./viewport.js";
 
-/** @typedef {import("./types.js").Graph} Graph */
+/**
+ * @typedef {import("./types.js").Graph} Graph
+ * @typedef {import("./tensor.js").Details} Details
+ */
 
 const ZOOM_STEP = 1.3;
 
@@ -55,12 +58,15 @@ class GraphView {
     return this.boxes().find((box) => box.id === id);
   }
 
+  /** Resolves to whether it did. If it cannot, the picture stays and the panel says why. */
   async draw() {
     const query = new URLSearchParams({ format: "svg" });
     if (this.depth !== null) query.set("depth", String(this.depth));
     for (const [id, isOpen] of this.toggled) query.append(isOpen ? "expand" : "collapse", id);
-    const text = request(`${this.path}?${query}`).then((response) => response.text());
-    const isShown = await show(this.viewport.content, text.then(parseDrawing));
+    const drawing = request(`${this.path}?${query}`).then(async (response) =>
+      parseDrawing(await response.text()),
+    );
+    const isShown = await show(this.viewport.content, drawing, this.details);
     this.viewport.moveBy(0, 0);
     this.box(this.selected)?.classList.add("selected");
     return isShown;
@@ -83,12 +89,19 @@ class GraphView {
   /**
    * The group stays under the pointer while the picture changes around it.
    * @param {Element} group
+   * @returns {Promise<boolean>} Whether it is now open.
    */
   async toggle(group) {
     const place = group.getBoundingClientRect();
     this.toggled.set(group.id, !group.classList.contains("cluster"));
-    const redrawn = (await this.draw()) && this.box(group.id);
+    if (!(await this.draw())) {
+      this.toggled.delete(group.id);
+      return false;
+    }
+    const redrawn = this.box(group.id);
     if (redrawn) this.viewport.pin(redrawn, place);
+    if (redrawn?.matches(".group")) this.viewport.reveal(redrawn);
+    return redrawn?.matches(".cluster") ?? false;
   }
 
   /** @param {Element} target */
@@ -98,20 +111,56 @@ class GraphView {
     else this.select(box?.id ?? "");
   }
 
-  /** @param {string} id A box's id, whether or not it is in the picture; or nothing. */
-  select(id) {
+  /**
+   * @param {string} id A box's id, whether or not it is in the picture; or nothing.
+   * @returns {Promise<Details | null>} What the panel now shows.
+   */
+  async select(id) {
     this.selected = id;
     for (const box of this.boxes()) box.classList.toggle("selected", box.id === id);
-    const subject = id.slice(id.indexOf(":") + 1);
-    const place = { source: this.source, graph: this.path, follow: this.follow.bind(this) };
-    if (id === "") show(this.details, Promise.resolve(graphDetails(place, this.graph)));
-    else if (id.startsWith("op:")) show(this.details, opDetails(place, Number(subject)));
-    else show(this.details, tensorDetails(place, subject));
+    const details = this.detailsOf(id);
+    const element = details.then(({ element }) => element);
+    return (await show(this.details, element)) ? details : null;
   }
 
-  /** @param {string} id */
-  follow(id) {
-    this.select(id);
+  /**
+   * @param {string} id
+   * @returns {Promise<Details>}
+   */
+  async detailsOf(id) {
+    const subject = id.slice(id.indexOf(":") + 1);
+    const place = { source: this.source, graph: this.path, follow: this.follow.bind(this) };
+    if (id === "") return { element: graphDetails(place, this.graph) };
+    return id.startsWith("op:") ? opDetails(place, Number(subject)) : tensorDetails(place, subject);
+  }
+
+  /**
+   * The closed group that holds an op, going by the op's index and by a name in its scope.
+   * @param {number | undefined} index
+   * @param {string} name
+   */
+  groupHiding(index = -1, name = "") {
+    const groups = this.boxes().filter((box) => box.matches(".group"));
+    const scope = groups.find(({ id }) => `scope:${name}`.startsWith(`${id}/`));
+    return (
+      scope ??
+      groups.find(({ id }) => {
+        const [, first, last] = id.match(/^ops:(\d+)-(\d+)$/) ?? [];
+        return Number(first) <= index && index <= Number(last);
+      })
+    );
+  }
+
+  /**
+   * Selects a box, opens the groups that hide it, and brings it into view.
+   * @param {string} id
+   */
+  async follow(id) {
+    const subject = await this.select(id);
+    while (subject && this.selected === id && !this.box(id)) {
+      const group = this.groupHiding(subject.index, subject.name);
+      if (!group || !(await this.toggle(group))) break;
+    }
     const box = this.box(id);
     if (box) this.viewport.reveal(box);
   }

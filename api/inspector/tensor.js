@@ -9,7 +9,14 @@ import * as format from "./format.js";
  * @property {string} source The path of a session or an artifact.
  * @property {string} graph The path of one of its graphs.
  * @property {(id: string) => void} follow Selects a box.
+ *
+ * @typedef {object} Details
+ * @property {Element} element
+ * @property {number} [index] Of the op that the subject is drawn with,
+ * @property {string} [name] and a name in that op's scope.
  */
+
+const NATURAL_ORDER = new Intl.Collator("en", { numeric: true }).compare;
 
 /**
  * @template Item
@@ -79,13 +86,14 @@ export async function opDetails(place, index) {
   const outputs = section("Outputs", op.outputs, (name) =>
     tensorLink(place, `${op.graph}/${name}`),
   );
-  return html(
+  const element = html(
     "div",
     {},
     heading("op", `${op.op} #${op.id}`),
     ...operandSections(place, op),
     outputs,
   );
+  return { element, index, name: op.outputs[0] };
 }
 
 /**
@@ -100,7 +108,7 @@ export async function tensorDetails(place, id) {
   /** @param {import("./types.js").OpReference} op */
   const opLink = (op) =>
     button(`${op.op} #${op.id}`, () => place.follow(`op:${op.id}`), { class: "link name" });
-  return html(
+  const element = html(
     "div",
     {},
     heading(tensor.kind, tensor.name),
@@ -116,6 +124,7 @@ export async function tensorDetails(place, id) {
     ...(producer ? operandSections(place, producer) : []),
     section("Read by", tensor.consumers, opLink),
   );
+  return { element, index: (producer ?? tensor.consumers[0])?.id, name: tensor.name };
 }
 
 /**
@@ -136,6 +145,6 @@ export function graphDetails(place, graph) {
     facts({ Ops: format.count(graph.op_count) }),
     section("Inputs", graph.inputs, link),
     section("Outputs", graph.outputs, link),
-    section("Variables", graph.variables, link),
+    section("Variables", [...graph.variables].sort(NATURAL_ORDER), link),
   );
 }

@@ -12,6 +12,7 @@ typedef struct Drawing {
     const Graph *graph;
     PictureView view;
     Box **writers;      /* By a Value's id: the box that last wrote it. */
+    bool *is_written;   /* Likewise: whether an op has. */
     VEC(Box *) openers; /* Of the blocks that are open. */
     Map edges;
 } Drawing;
@@ -169,20 +170,31 @@ static void write_edge(Drawing *d, const Box *from, const Box *to)
     write_format(d->writer, "  n%d -> n%d;\n", from->number, to->number);
 }
 
+static void note_write(Drawing *d, const Value *tensor, Box *box)
+{
+    d->writers[tensor->id] = box;
+    d->is_written[tensor->id] = true;
+}
+
 static void note_writes(Drawing *d, const Node *op, Box *box)
 {
     FOR_EACH (result, op->out)
-        d->writers[result->id] = box;
+        note_write(d, result, box);
     FOR_EACH (place, op->writes)
-        d->writers[op->in.items[place]->id] = box;
+        note_write(d, op->in.items[place], box);
     if (op->is_twin)
-        d->writers[op->in.items[0]->id] = box;
+        note_write(d, op->in.items[0], box);
 }
 
+/* A training step reads every weight again to update it. Those long edges would bury the rest. */
 static void write_edges_into(Drawing *d, const Node *op, Box *box)
 {
+    bool shows_weights = box->op && !is_optimizer(op);
     FOR_EACH (input, op->in) {
-        if (input && input->symbol && !(input->kind == VALUE_VARIABLE && is_optimizer(op)))
+        if (!input || !input->symbol)
+            continue;
+        bool is_weight = input->kind == VALUE_VARIABLE && !d->is_written[input->id];
+        if (shows_weights || !is_weight)
             write_edge(d, d->writers[input->id], box);
     }
 }
@@ -211,7 +223,7 @@ static void write_drawing(Writer *writer, Arena *scratch, const void *subject)
 {
     static const char style[] =
         "  graph [fontname=\"sans-serif\", fontsize=10, labeljust=l, style=rounded, color=gray,\n"
-        "         ranksep=0.28, nodesep=0.2];\n"
+        "         ranksep=0.28, nodesep=0.2, nslimit=4];\n"
         "  node [shape=box, style=\"filled,rounded\", fillcolor=white, fontname=\"sans-serif\",\n"
         "        fontsize=10, height=0.4];\n"
         "  edge [arrowsize=0.6];\n";
@@ -219,6 +231,7 @@ static void write_drawing(Writer *writer, Arena *scratch, const void *subject)
     Picture picture = picture_of(scratch, d.graph, d.view);
     d.arena = scratch;
     d.writers = picture.tensor_boxes;
+    d.is_written = NEW_ARRAY(scratch, bool, d.graph->ir->module.value_count);
 
     write_text(writer, "digraph \"");
     write_escaped(writer, d.graph->name);

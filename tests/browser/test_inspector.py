@@ -152,6 +152,9 @@ class Graphs(InspectorTest):
         self.assertEqual(browser.each(".selected", "e.id"), ["tensor:main/block0/mlp/up_w"])
         browser.click(".cluster text", "block0/")
         self.assertEqual(browser.texts(".cluster"), [])
+        browser.type("#find", "block7/attention/scores" + ENTER)
+        browser.find(".selected", "tensor:main/block7/attention/scores")
+        self.assertEqual(browser.texts(".cluster text"), ["block7/", "attention/"])
 
     def test_an_artifact_without_scopes_opens_in_runs(self):
         self.visit(self.artifact(programs.chain(3000)))
@@ -161,6 +164,7 @@ class Graphs(InspectorTest):
         self.picture("runs")
         browser.type("#find", "t2500" + ENTER)
         self.assertEqual(self.facts(".details")["Made by"], "add #2499")
+        browser.find(".selected", "tensor:main/t2500")
 
     def test_dragging_moves_the_picture_and_clicks_nothing(self):
         self.visit(self.client.session(programs.affine()))

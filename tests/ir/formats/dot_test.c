@@ -94,6 +94,19 @@ START_TEST(a_crowd_of_scopes_is_drawn_in_runs)
     arena_free(&arena);
 }
 
+START_TEST(an_optimizer_adds_one_box_and_one_edge)
+{
+    Arena arena = {0};
+    Ir *ir =
+        source_read("{'variables': [{'name': 'w', 'dtype': 'float32', 'data': 1}],"
+                    " 'ops': [{'op': 'sin', 'inputs': ['w'], 'outputs': ['loss']},"
+                    "  {'op': 'minimize', 'inputs': ['loss'], 'attrs': {'optimizer': 'adam'}}]}");
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 0), "[label="), 3);
+    ck_assert_int_eq(occurrences(draw(&arena, ir, 0), " -> "), 2);
+    ir_free(ir);
+    arena_free(&arena);
+}
+
 START_TEST(names_stay_text)
 {
     Arena arena = {0};
@@ -111,5 +124,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_large_graph_without_scopes_is_drawn_in_runs);
     tcase_add_test(tests, single_groups_open_and_close);
     tcase_add_test(tests, a_crowd_of_scopes_is_drawn_in_runs);
+    tcase_add_test(tests, an_optimizer_adds_one_box_and_one_edge);
     tcase_add_test(tests, names_stay_text);
 }
