@@ -150,6 +150,17 @@ static void watch_name(Lowering *l, const Value *name)
                                       WITH_BOOL("finite", l->watch == WATCH_NON_FINITE))));
 }
 
+/* A failed check names the op that made the tensor. No op made these, so a stand-in is named. */
+static void watch_inputs(Lowering *l)
+{
+    static const OpDef input_op = {.name = "input"};
+    static const Node stand_in = {.op = &input_op};
+    l->b.origin = &stand_in;
+    FOR_EACH (input, l->ir->main->inputs)
+        watch_name(l, input);
+    l->b.origin = NULL;
+}
+
 static const Node *current_op(const Lowering *l)
 {
     return l->frame.ops.items[l->frame.at];
@@ -408,8 +419,7 @@ static void lower_main(void *context)
     declare_parameters(l, variables);
     l->step = region_add_input(&l->b, &module->main, &(Type){.dtype = DTYPE_INT64});
 
-    FOR_EACH (input, graph->inputs)
-        watch_name(l, input);
+    watch_inputs(l);
     lower_graph(l);
 
     module->main.outputs = read_names(l, l->outputs);

@@ -111,6 +111,10 @@ class Running(ArtifactTest):
         for check, step in (("finite", 1), ("nan", 2)):
             problem = self.refused(422, "run_failed", "POST", f"{run}&check={check}", body)
             self.assertEqual((problem["tensor"], problem["step"]), ("logarithm", step))
+        problem = self.refused(
+            422, "run_failed", "POST", f"{run}&check=nan", {"inputs": {"x": "NaN"}}
+        )
+        self.assertEqual(problem["detail"], "step 0: input: x holds NaN at element 0")
 
 
 class Rebuilding(ArtifactTest):
