@@ -35,7 +35,7 @@ class Description(harness.DaemonTest):
     def test_operations_json_has_one_entry_for_each_route(self):
         entries = json.loads((harness.ROOT / "api/openapi/operations.json").read_text())
         routes = [f"{route['method']} {route['path']}" for route in self.client.items("/v1")]
-        self.assertEqual(set(routes) - set(entries), set())
+        self.assertEqual(set(entries), set(routes))
         self.assertEqual(len({entry["id"] for entry in entries.values()}), len(entries))
         for route, operation in self.operations.items():
             self.assertGreater(len(operation["responses"]), 1, route)
