@@ -42,7 +42,7 @@ ServiceConfig service_defaults(void);
 /* Starts threads, so block signals first. */
 Status service_create(const ServiceConfig *config, Service **service, Error *error);
 
-/* /readyz fails from now on, and runs and compiles stop at their next step. */
+/* /readyz fails from now on, runs and compiles stop at their next step, and saving begins. */
 void service_begin_stop(Service *service);
 
 /* Saves the changed instances and frees everything, whatever it returns. Every request must be

@@ -142,6 +142,15 @@ static bool is_own_origin(const char *origin, const char *host)
     return host && authority && strcasecmp(authority + strlen("://"), host) == 0;
 }
 
+/* An image, a script or a frame: a browser sends no Origin for these, as for a followed link. */
+static bool is_part_of_foreign_page(Credentials credentials)
+{
+    const char *site = credentials.fetch_site;
+    const char *destination = credentials.fetch_destination;
+    bool is_foreign = site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
+    return is_foreign && destination && strcmp(destination, "document") != 0;
+}
+
 static Status check_local(Credentials credentials, Error *error)
 {
     if (credentials.host && !names_loopback(credentials.host)) {
@@ -154,6 +163,8 @@ static Status check_local(Credentials credentials, Error *error)
                     "Origin \"%.200s\" is foreign; other origins need a token (--token-file)",
                     credentials.origin);
     }
+    if (is_part_of_foreign_page(credentials))
+        return fail(error, STATUS_FORBIDDEN, "another site's page needs a token (--token-file)");
     return STATUS_OK;
 }
 

@@ -20,6 +20,8 @@ typedef struct Credentials {
     const char *authorization;
     const char *host;
     const char *origin;
+    const char *fetch_site;
+    const char *fetch_destination;
 } Credentials;
 
 /* From the token files, GRAPHKILN_TOKEN and GRAPHKILN_READ_TOKEN. Free it after a failure too. */

@@ -66,6 +66,12 @@ static Status refuse_connection(const Connection *connection, Error *error)
     return error->status;
 }
 
+/* A route that reads no body keeps none: some need no token. */
+static bool keeps_body(const Exchange *exchange)
+{
+    return !exchange->refused && exchange->request.route->body != BODY_NONE;
+}
+
 /* All that can be refused on the headers alone. A stranger learns nothing of the routes. */
 static Status admit(Connection *connection, uint64_t announced, Error *error)
 {
@@ -75,7 +81,8 @@ static Status admit(Connection *connection, uint64_t announced, Error *error)
                                           connection);
     Status routed = api_route(request, error);
     Credentials credentials = {header(connection, "Authorization"), header(connection, "Host"),
-                               header(connection, "Origin")};
+                               header(connection, "Origin"), header(connection, "Sec-Fetch-Site"),
+                               header(connection, "Sec-Fetch-Dest")};
     const Route *route = routed == STATUS_OK ? request->route : NULL;
     if (access_check(&server->access, credentials, route, error) != STATUS_OK || !route)
         return error->status;
@@ -92,6 +99,8 @@ static Status admit(Connection *connection, uint64_t announced, Error *error)
                     "Content-Encoding \"%.40s\" is not supported: send the body as it is",
                     encoding);
     }
+    if (!keeps_body(&connection->exchange))
+        return STATUS_OK;
     return body_begin(&connection->exchange.body, &server->settings, request_is_binary(request),
                       announced, error);
 }
@@ -126,7 +135,7 @@ bool exchange_receive(Connection *connection, const char *bytes, size_t size)
 {
     Exchange *exchange = &connection->exchange;
     exchange->received += size;
-    if (exchange->refused) {
+    if (!keeps_body(exchange)) {
         exchange->discarded += size;
     } else if (body_append(&exchange->body, bytes, size, &connection->refusal) != STATUS_OK) {
         exchange->refused = true;

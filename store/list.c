@@ -44,3 +44,18 @@ StoreStatus store_list(Store *store, StoreKind kind, int64_t cursor, size_t limi
     }
     return reader_release(store, db, error);
 }
+
+StoreStatus store_find(Store *store, StoreKind kind, const char *id, StoreError *error)
+{
+    static const char *const lookups[STORE_KIND_COUNT] = {
+        [STORE_ARTIFACTS] = "SELECT key FROM artifacts WHERE id = ?",
+        [STORE_SESSIONS] = "SELECT key FROM sessions WHERE id = ?",
+        [STORE_INSTANCES] = "SELECT key FROM instances WHERE id = ?",
+    };
+    Db *db = reader_acquire(store, error);
+    if (!db)
+        return error->status;
+    if (!db_integer(db, lookups[kind], VALUES(SQL_TEXT(id))))
+        db_fail(db, STORE_NOT_FOUND, "nothing has the id %.128s", id);
+    return reader_release(store, db, error);
+}

@@ -11,19 +11,17 @@ struct StoreTicket {
 typedef struct SessionRow {
     int64_t key;
     int64_t revision;
-    int64_t entry_count;
 } SessionRow;
 
 static SessionRow require_session(Db *db, const char *id)
 {
-    sqlite3_stmt *rows = db_query(
-        db, "SELECT key, revision, entry_count FROM sessions WHERE id = ?", VALUES(SQL_TEXT(id)));
+    sqlite3_stmt *rows =
+        db_query(db, "SELECT key, revision FROM sessions WHERE id = ?", VALUES(SQL_TEXT(id)));
     if (!db_next(db, rows)) {
         db_fail(db, STORE_NOT_FOUND, "there is no session %.128s", id);
         return (SessionRow){0};
     }
-    SessionRow row = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1),
-                      sqlite3_column_int64(rows, 2)};
+    SessionRow row = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1)};
     sqlite3_reset(rows);
     return row;
 }
@@ -99,33 +97,54 @@ StoreStatus store_finish_append(Store *store, StoreTicket *ticket, StoreError *e
     return status;
 }
 
-static void read_entries(Db *db, const char *id, StoreAllocator memory, StoreJournal *journal)
+static StoreEntry read_entry(Db *db, const char *id, int64_t session, int64_t revision,
+                             StoreAllocator memory)
 {
-    SessionRow session = require_session(db, id);
-    size_t expected = (size_t)session.entry_count;
-    *journal = (StoreJournal){.entries = db_allocate(db, memory, expected * sizeof(StoreEntry))};
-    sqlite3_stmt *rows = db_query(
-        db, "SELECT revision, checksum, change FROM journal WHERE session = ? ORDER BY revision",
-        VALUES(SQL_INTEGER(session.key)));
-    while (journal->count < expected && db_next(db, rows)) {
-        StoreBytes change = db_copy(db, memory, db_checked_column(db, rows, 2));
-        if (!change.data)
-            break;
-        journal->entries[journal->count++] = (StoreEntry){sqlite3_column_int64(rows, 0), change};
-    }
-    if (journal->count < expected) {
-        db_fail(db, STORE_DAMAGED, "the journal of session %s is damaged at entry %zu of %zu", id,
-                journal->count + 1, expected);
-    }
+    sqlite3_stmt *rows =
+        db_query(db, "SELECT checksum, change FROM journal WHERE session = ? AND revision = ?",
+                 VALUES(SQL_INTEGER(session), SQL_INTEGER(revision)));
+    StoreEntry entry = {revision};
+    if (db_next(db, rows))
+        entry.change = db_copy(db, memory, db_checked_column(db, rows, 1));
+    if (!entry.change.data)
+        db_fail(db, STORE_DAMAGED, "the journal of session %s is damaged at revision %" PRId64, id,
+                revision);
+    return entry;
 }
 
-StoreStatus store_read_journal(Store *store, const char *id, StoreAllocator memory,
-                               StoreJournal *journal, StoreError *error)
+/* The entries are found newest first. */
+typedef struct Link {
+    StoreEntry entry;
+    const struct Link *newer;
+} Link;
+
+static void read_entries(Db *db, const char *id, StoreParentOf parent_of, StoreAllocator memory,
+                         StoreJournal *journal)
+{
+    SessionRow session = require_session(db, id);
+    const Link *oldest = NULL;
+    size_t count = 0;
+    for (int64_t revision = session.revision; revision > 0; count++) {
+        StoreEntry entry = read_entry(db, id, session.key, revision, memory);
+        Link *link = db_allocate(db, memory, sizeof *link);
+        if (!link)
+            return;
+        *link = (Link){entry, oldest};
+        oldest = link;
+        revision = parent_of ? parent_of(&entry) : revision - 1;
+    }
+    *journal = (StoreJournal){db_allocate(db, memory, count * sizeof(StoreEntry))};
+    for (; oldest && journal->entries; oldest = oldest->newer)
+        journal->entries[journal->count++] = oldest->entry;
+}
+
+StoreStatus store_read_journal(Store *store, const char *id, StoreParentOf parent_of,
+                               StoreAllocator memory, StoreJournal *journal, StoreError *error)
 {
     Db *db = reader_acquire(store, error);
     if (!db)
         return error->status;
-    read_entries(db, id, memory, journal);
+    read_entries(db, id, parent_of, memory, journal);
     return reader_release(store, db, error);
 }
 

@@ -123,7 +123,7 @@ typedef struct StoreEvictionHooks {
 /* Call it while no other thread uses the store. */
 void store_on_eviction(Store *store, StoreEvictionHooks hooks);
 
-/* Sessions: each is a journal of entries with rising revisions. */
+/* Sessions: each is a journal of entries, whose revisions count from 1. */
 
 typedef struct StoreEntry {
     int64_t revision;
@@ -156,8 +156,13 @@ StoreStatus store_begin_append(Store *store, const StoreAppend *append, StoreTic
                                StoreError *error);
 StoreStatus store_finish_append(Store *store, StoreTicket *ticket, StoreError *error);
 
-StoreStatus store_read_journal(Store *store, const char *id, StoreAllocator memory,
-                               StoreJournal *journal, StoreError *error);
+/* The earlier revision that an entry builds on, or 0. It must not call the store. */
+typedef int64_t (*StoreParentOf)(const StoreEntry *entry);
+
+/* Reads the last entry and its ancestors, oldest first, so those that were undone cost nothing.
+ * With a NULL `parent_of`, each builds on the one before. */
+StoreStatus store_read_journal(Store *store, const char *id, StoreParentOf parent_of,
+                               StoreAllocator memory, StoreJournal *journal, StoreError *error);
 StoreStatus store_delete_session(Store *store, const char *id, StoreError *error);
 
 /* Instances: an artifact, and its variables as they were last saved. */
@@ -212,6 +217,9 @@ typedef struct StorePage {
 /* The first page's cursor is 0. */
 StoreStatus store_list(Store *store, StoreKind kind, int64_t cursor, size_t limit,
                        StoreAllocator memory, StorePage *page, StoreError *error);
+
+/* STORE_NOT_FOUND unless there is one of this kind and id. */
+StoreStatus store_find(Store *store, StoreKind kind, const char *id, StoreError *error);
 
 /* Upkeep */
 

@@ -17,14 +17,10 @@ typedef struct Lookup {
     Value *tensor;
 } Lookup;
 
-/* By its name, or else by its id. */
 static void look_up(void *context)
 {
     Lookup *lookup = context;
-    const Graph *graph = lookup->graph;
-    Value *by_id = graph_find(graph, lookup->name) ? NULL : ir_find_tensor(graph->ir, lookup->name);
-    lookup->tensor =
-        by_id && graph_contains(graph, by_id) ? by_id : graph_resolve(graph, lookup->name);
+    lookup->tensor = graph_resolve_name_or_id(lookup->graph, lookup->name);
 }
 
 /* Without the member, the list has no `items`. */

@@ -53,7 +53,7 @@ void create_instance(Request *request, Response *response)
     const char *source = member_text(body, "variables_from");
     if (!artifact)
         bail_on_member(body, "artifact", "an artifact's id");
-    const char *id = request_new_id(request);
+    const char *id = request_new_id(request, STORE_INSTANCES);
     Ticket *ticket = run_ticket(request);
     Instance **instance = request_new_instance(request, artifact, ticket);
     if (source)

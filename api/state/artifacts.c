@@ -89,12 +89,8 @@ void cached_store(Request *request, CachedArtifact *cached, Draft *draft, bool i
 
 bool cached_is_suspect(Request *request, const CachedArtifact *cached)
 {
-    if (cached->damage_reports == request->service->damage_reports)
-        return false;
-    StoreArtifact record;
-    StoreError cause;
-    return store_get_artifact(request->service->store, cached->entry.id, 0,
-                              allocator_of(&request->arena), &record, &cause) != STORE_NOT_FOUND;
+    return cached->damage_reports != request->service->damage_reports &&
+           is_stored(request->service->store, STORE_ARTIFACTS, cached->entry.id);
 }
 
 void cached_repair(Request *request, CachedArtifact *cached, const Draft *draft)

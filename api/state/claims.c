@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/state/storage.h"
+
 typedef struct Reservation {
     _Atomic int64_t *count;
     bool is_used;
@@ -75,7 +77,12 @@ static bool is_valid_id(const char *id)
     return id[length] == '\0' && length > 0 && length <= MAX_ID_LENGTH && id[0] != '.';
 }
 
-const char *request_new_id(Request *request)
+void bail_taken(const char *id)
+{
+    bail(STATUS_CONFLICT, "the id \"%s\" is taken", id);
+}
+
+const char *request_new_id(Request *request, StoreKind kind)
 {
     const char *id = query_text(request, "id");
     if (!id)
@@ -85,6 +92,8 @@ const char *request_new_id(Request *request)
              "?id= must be 1 to %d letters, digits, dots, dashes or underscores that do not start "
              "with a dot, not \"%s\"",
              MAX_ID_LENGTH, id);
+    if (is_stored(request->service->store, kind, id))
+        bail_taken(id);
     return id;
 }
 

@@ -4,6 +4,7 @@
 
 #include "api/http/handler.h"
 #include "api/service.h"
+#include "store/store.h"
 
 /* These start a deadline, which also ends when the client leaves or the service stops. */
 Ticket *compile_ticket(Request *request);
@@ -17,8 +18,10 @@ Entry *request_acquire(Request *request, Registry *registry, const char *id);
 /* Goes on using an entry that the request has, until the reply is sent. */
 void request_keep_entry(Request *request, const Entry *entry);
 
-/* ?id=, checked, or else a random one. */
-const char *request_new_id(Request *request);
+/* ?id=, or else a random one. One that is taken is refused now, so that a retry gets its conflict
+ * before it can meet a limit that the first try used up. */
+const char *request_new_id(Request *request, StoreKind kind);
+_Noreturn void bail_taken(const char *id);
 
 /* Counts one more of `what` while the request creates it, or bails at the limit. Unless the
  * result is set to true, the count goes back when the handler ends. */

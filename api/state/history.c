@@ -94,8 +94,7 @@ void history_apply(History *history, int64_t revision, const json_t *entry)
     history_record(history, revision);
 }
 
-/* The revision whose state an entry starts from. */
-static int64_t parent_of(const StoreEntry *entry)
+int64_t history_parent_of(const StoreEntry *entry)
 {
     static const char rollback[] = "{\"rollback\":";
     const char *text = entry->change.data;
@@ -106,21 +105,10 @@ static int64_t parent_of(const StoreEntry *entry)
 
 void history_replay(History *history, StoreJournal journal, Arena *scratch, Deadline *deadline)
 {
-    VEC(const StoreEntry *) lineage = {0};
-    int64_t wanted = journal.count ? journal.entries[journal.count - 1].revision : 0;
-    for (size_t i = journal.count; i-- > 0;) {
-        if (journal.entries[i].revision != wanted)
-            continue;
-        PUSH(scratch, &lineage, &journal.entries[i]);
-        wanted = parent_of(&journal.entries[i]);
-    }
-    if (wanted != 0)
-        bail(STATUS_DAMAGED, "the journal lacks revision %" PRId64, wanted);
-
     history_start(history);
     Arena mark = *scratch;
-    for (int i = lineage.count; i-- > 0;) {
-        const StoreEntry *entry = lineage.items[i];
+    for (size_t i = 0; i < journal.count; i++) {
+        const StoreEntry *entry = &journal.entries[i];
         deadline_enforce(deadline);
         history_apply(history, entry->revision,
                       json_parse_or_bail(scratch, entry->change.data, entry->change.size));

@@ -41,6 +41,9 @@ int64_t history_revision(const History *history);
 /* NULL unless the graph has that hook now. */
 const Hook *history_find_hook(const History *history, const Graph *graph, int64_t handle);
 
+/* The revision whose state an entry starts from. */
+int64_t history_parent_of(const StoreEntry *entry);
+
 /* The rest may bail, and then leave a history that is only fit to be freed. */
 
 /* An empty Ir at revision 0. */
@@ -52,7 +55,7 @@ void history_record(History *history, int64_t revision);
 /* Applies and records an entry. It cannot go back to a revision that was itself undone. */
 void history_apply(History *history, int64_t revision, const json_t *entry);
 
-/* Starts, and applies the entries that were not undone. `scratch` holds each while it is read. */
+/* Starts, and applies entries that each follow their parent. `scratch` holds each as it is read. */
 void history_replay(History *history, StoreJournal journal, Arena *scratch, Deadline *deadline);
 
 #endif

@@ -116,7 +116,7 @@ void live_create(Request *request, const char *id, const char *artifact, Instanc
     LiveInstance *live = live_acquire(request, id);
     enter(request, live, ticket);
     if (live->instance)
-        bail(STATUS_CONFLICT, "there is an instance \"%s\" already", id);
+        bail_taken(id);
     bool *is_reserved =
         request_reserve(request, &service->instance_count, service->config.max_instances,
                         "instances", "--max-instances");
@@ -196,8 +196,10 @@ static Status save_unasked(Service *service, LiveInstance *live, Error *error)
     return status;
 }
 
-static bool save_is_due(const ServiceConfig *config, LiveInstance *live, double used_at)
+/* A stop does not wait for the last request to end: the daemon may be killed before it does. */
+static bool save_is_due(const Service *service, LiveInstance *live, double used_at)
 {
+    const ServiceConfig *config = &service->config;
     double now = clock_seconds();
     pthread_mutex_lock(&live->mutex);
     double unsaved_seconds = now - live->unsaved_since;
@@ -205,7 +207,8 @@ static bool save_is_due(const ServiceConfig *config, LiveInstance *live, double 
     double pause = fmin(config->autosave_seconds, SECONDS_BETWEEN_FAILED_SAVES);
     if (live->save_failed_at > 0 && now - live->save_failed_at < pause)
         return false;
-    return unsaved_seconds >= config->autosave_seconds || now - used_at >= config->idle_seconds;
+    return service->is_stopping || unsaved_seconds >= config->autosave_seconds ||
+           now - used_at >= config->idle_seconds;
 }
 
 static void save_if_due(Entry *entry, double used_at, void *context)
@@ -213,7 +216,7 @@ static void save_if_due(Entry *entry, double used_at, void *context)
     Service *service = context;
     LiveInstance *live = (LiveInstance *)entry;
     Error error;
-    if (!save_is_due(&service->config, live, used_at))
+    if (!save_is_due(service, live, used_at))
         return;
     Status status = save_unasked(service, live, &error);
     if (status != STATUS_OK && status != STATUS_DEADLINE)

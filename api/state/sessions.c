@@ -70,7 +70,7 @@ static void replay(void *context)
     Session *session = loading->session;
     StoreJournal journal;
     StoreError cause;
-    StoreStatus status = store_read_journal(loading->store, session->entry.id,
+    StoreStatus status = store_read_journal(loading->store, session->entry.id, history_parent_of,
                                             allocator_of(&loading->scratch), &journal, &cause);
     require_found(status, &cause, &session->entry);
     history_replay(&session->history, journal, &loading->scratch, loading->deadline);
@@ -185,20 +185,15 @@ Edit *edit_begin(Request *request)
     return edit;
 }
 
-static _Noreturn void bail_taken(const Session *session)
-{
-    bail(STATUS_CONFLICT, "there is a session \"%s\" already", session->entry.id);
-}
-
 Edit *edit_begin_session(Request *request)
 {
     Service *service = request->service;
     Ticket *ticket = compile_ticket(request);
-    Session *session = acquire(request, request_new_id(request));
+    Session *session = acquire(request, request_new_id(request, STORE_SESSIONS));
     Edit *edit = new_edit(request, session);
     request_enter_alone(request, &session->lock, ticket);
     if (session->history.ir)
-        bail_taken(session);
+        bail_taken(session->entry.id);
     edit->is_reserved = request_reserve(request, &service->session_count,
                                         service->config.max_sessions, "sessions", "--max-sessions");
     request_defer(request, end_edit, edit);
@@ -272,7 +267,7 @@ static void store_session(Edit *edit, const StoreAppend *append)
     StoreStatus status = store_create_session(edit->request->service->store, session->entry.id,
                                               first, append->blobs, &cause);
     if (status == STORE_CONFLICT)
-        bail_taken(session);
+        bail_taken(session->entry.id);
     require_stored(status, &cause);
     edit->is_queued = true;
     *edit->is_reserved = true;

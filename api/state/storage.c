@@ -25,6 +25,15 @@ void require_found(StoreStatus status, const StoreError *cause, const Entry *ent
     require_stored(status, cause);
 }
 
+bool is_stored(Store *store, StoreKind kind, const char *id)
+{
+    StoreError cause;
+    StoreStatus status = store_find(store, kind, id, &cause);
+    if (status != STORE_NOT_FOUND)
+        require_stored(status, &cause);
+    return status == STORE_OK;
+}
+
 static void *allocate(void *arena, size_t bytes)
 {
     return arena_try_alloc(arena, bytes);

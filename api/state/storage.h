@@ -16,6 +16,9 @@ void require_stored(StoreStatus status, const StoreError *cause);
 /* The same for a call about `entry`, which is what was not found. */
 void require_found(StoreStatus status, const StoreError *cause, const Entry *entry);
 
+/* It may bail. */
+bool is_stored(Store *store, StoreKind kind, const char *id);
+
 StoreAllocator allocator_of(Arena *arena);
 StoreBytes store_bytes_of(const Writer *writer);
 StoreBlob store_blob_of(const Data *data);

@@ -230,6 +230,9 @@ Value *graph_find(const Graph *graph, const char *name);
 Graph *ir_resolve_graph(const Ir *ir, const char *name);
 Value *graph_resolve(const Graph *graph, const char *name);
 
+/* Likewise, but it also takes a tensor's id, where no tensor has that as its name. */
+Value *graph_resolve_name_or_id(const Graph *graph, const char *text);
+
 bool graph_contains(const Graph *graph, const Value *tensor);
 
 /* The declared variables, then the ops' state: the order of an artifact's. */

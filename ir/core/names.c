@@ -203,3 +203,9 @@ Value *graph_resolve(const Graph *graph, const char *name)
              tensor->symbol->scope->opener->op->name);
     return tensor;
 }
+
+Value *graph_resolve_name_or_id(const Graph *graph, const char *text)
+{
+    const Value *by_id = graph_find(graph, text) ? NULL : ir_find_tensor(graph->ir, text);
+    return graph_resolve(graph, by_id && graph_contains(graph, by_id) ? by_id->name : text);
+}

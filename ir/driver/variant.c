@@ -2,15 +2,6 @@
 
 #include "ir/passes/pipeline.h"
 
-/* By name, or else by id. */
-static Value *resolve_fetch(const Ir *ir, const char *name)
-{
-    const Value *by_id = graph_find(ir->main, name) ? NULL : ir_find_tensor(ir, name);
-    if (by_id && !graph_contains(ir->main, by_id))
-        bail(STATUS_NOT_IN_GRAPH, "only a tensor of the main graph can be fetched, not %s", name);
-    return graph_resolve(ir->main, by_id ? by_id->name : name);
-}
-
 static Values list_outputs(Arena *arena, const Ir *ir, const RunOptions *options)
 {
     Values outputs = {0};
@@ -20,7 +11,7 @@ static Values list_outputs(Arena *arena, const Ir *ir, const RunOptions *options
         is_listed[output->id] = true;
     }
     for (int i = 0; i < options->fetch_count; i++) {
-        Value *fetched = resolve_fetch(ir, options->fetch[i]);
+        Value *fetched = graph_resolve_name_or_id(ir->main, options->fetch[i]);
         if (!is_listed[fetched->id])
             PUSH(arena, &outputs, fetched);
         is_listed[fetched->id] = true;

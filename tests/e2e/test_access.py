@@ -32,6 +32,16 @@ class WithoutTokens(harness.DaemonTest):
                 self.refused(403, "forbidden", "POST", "/v1/sessions", {}, {"Origin": origin})
         self.assertEqual(self.client.items("/v1/sessions"), [])
 
+    def test_other_sites_may_link_but_not_embed(self):
+        for site, destination, status in [
+            ("cross-site", "image", 403),
+            ("same-site", "iframe", 403),
+            ("cross-site", "document", 200),
+            ("same-origin", "script", 200),
+        ]:
+            headers = {"Sec-Fetch-Site": site, "Sec-Fetch-Dest": destination}
+            self.assertEqual(self.client.request("GET", "/v1/ops", None, headers).status, status)
+
     def test_it_listens_on_loopback_alone(self):
         assert_refuses_to_start(self, "a token is needed", "--listen", "0.0.0.0:0")
 

@@ -65,6 +65,11 @@ class Bodies(harness.DaemonTest):
         self.assertEqual(problem["flag"], "--max-binary-body")
         self.assertEqual(list(self.daemon.database.parent.glob("*body*")), [])
 
+    def test_a_body_that_no_route_reads_is_not_kept(self):
+        self.addCleanup(self.daemon.limit_file_size)
+        self.daemon.limit_file_size(0)
+        self.client.succeed("GET", "/healthz", bytes(90_000))
+
     def test_compression_is_named(self):
         headers = {"Content-Encoding": "gzip"}
         problem = self.refused(400, "unreadable", "POST", "/v1/compile", b"\x1f\x8b", headers)

@@ -1,5 +1,8 @@
 """The service under more work than it should take: queues, deadlines, counts and memory."""
 
+import contextlib
+import sqlite3
+
 import harness
 import programs
 from harness import declare, op
@@ -45,6 +48,26 @@ class LongRuns(WorkloadTest):
         reply = runner.receive()
         self.assertEqual((reply.status, reply.json["code"]), (503, "cancelled"))
         self.assertEqual(self.client.variables(instance), {"total": reply.json["step"]})
+
+
+class SlowStop(WorkloadTest):
+    FLAGS = ("--stop-timeout", "1h", "--header-timeout", "1h")
+
+    def test_saving_does_not_wait_for_the_last_request(self):
+        instance = self.client.instance(programs.counter())
+        self.client.post(f"{instance}/run", BY_ONE)
+        with self.daemon.client() as stalled:
+            stalled.send("POST", "/v1/compile", headers={"Content-Length": "10"})
+            in_flight = "graphkiln_requests_in_flight"
+            harness.wait_until(lambda: self.client.metric(in_flight) == 2, "the upload")
+            self.daemon.process.terminate()
+            harness.wait_until(lambda: self.saved_step() == 1, "the save")
+            self.restart(crash=True)
+        self.assertEqual(self.client.variables(instance), {"total": 1})
+
+    def saved_step(self):
+        with contextlib.closing(sqlite3.connect(self.daemon.database)) as database:
+            return database.execute("SELECT step FROM instances").fetchone()[0]
 
 
 class Queue(WorkloadTest):
@@ -102,6 +125,7 @@ class Counts(WorkloadTest):
             self.restart()
             problem = self.refused(413, "too_large", "POST", f"/v1/{kind}", body)
             self.assertEqual(problem["flag"], f"--max-{kind}")
+            self.refused(409, "conflict", "POST", f"/v1/{kind}?id={first}", body)
             self.client.delete(f"/v1/{kind}/{first}")
             self.client.post(f"/v1/{kind}", body)
 

@@ -75,7 +75,7 @@ START_TEST(a_damaged_journal_is_refused)
     raw_sql(journal_damage[_i]);
     assert_check_finds("session s");
     StoreJournal journal;
-    ck_assert_int_eq(store_read_journal(store, "s", test_memory, &journal, &store_error),
+    ck_assert_int_eq(store_read_journal(store, "s", NULL, test_memory, &journal, &store_error),
                      STORE_DAMAGED);
 }
 
@@ -156,7 +156,7 @@ static StoreStatus use_every_table(StoreBlob blob)
     if (put_artifact("a", &blob) ||
         store_create_session(store, "s", NULL, NO_BLOBS, &store_error) ||
         append_change("s", 0, "one") || store_create_instance(store, &instance, &store_error) ||
-        store_read_journal(store, "s", test_memory, &journal, &store_error) ||
+        store_read_journal(store, "s", NULL, test_memory, &journal, &store_error) ||
         store_get_instance(store, "i", test_memory, &instance, &store_error))
         return store_error.status;
     return STORE_OK;

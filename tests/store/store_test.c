@@ -1,5 +1,6 @@
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -111,10 +112,31 @@ START_TEST(a_journal_has_no_holes)
     reopen_store(0);
 
     StoreJournal journal;
-    assert_stored(store_read_journal(store, "s", test_memory, &journal, &store_error));
+    assert_stored(store_read_journal(store, "s", NULL, test_memory, &journal, &store_error));
     ck_assert_uint_eq(journal.count, 2);
     ck_assert_int_eq(journal.entries[1].revision, 2);
     ck_assert_str_eq(journal.entries[1].change.data, "two");
+}
+
+static int64_t parent_in_text(const StoreEntry *entry)
+{
+    return strtol(entry->change.data, NULL, 10);
+}
+
+START_TEST(undone_entries_are_not_read)
+{
+    assert_stored(store_create_session(store, "s", NULL, NO_BLOBS, &store_error));
+    const char *parents[] = {"0", "1", "2", "1", "4"};
+    for (int i = 0; i < 5; i++)
+        assert_stored(append_change("s", i, parents[i]));
+
+    StoreJournal journal;
+    assert_stored(
+        store_read_journal(store, "s", parent_in_text, test_memory, &journal, &store_error));
+    const int64_t lineage[] = {1, 4, 5};
+    ck_assert_uint_eq(journal.count, 3);
+    for (int i = 0; i < 3; i++)
+        ck_assert_int_eq(journal.entries[i].revision, lineage[i]);
 }
 
 START_TEST(queued_changes_share_a_commit_but_not_a_failure)
@@ -329,6 +351,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_failed_change_leaves_none_of_its_blobs);
     tcase_add_test(tests, a_half_written_blob_is_dropped_at_the_next_start);
     tcase_add_test(tests, a_journal_has_no_holes);
+    tcase_add_test(tests, undone_entries_are_not_read);
     tcase_add_test(tests, queued_changes_share_a_commit_but_not_a_failure);
     tcase_add_test(tests, threads_read_their_own_writes);
     tcase_add_test(tests, a_save_replaces_the_last_and_holds_the_artifact);
