@@ -108,10 +108,10 @@ Frame *frame_inside(const Frame *outer);
 void bind_tensor(Frame *frame, const char *name, Value *tensor);
 Value *find_tensor(const Frame *frame, const char *name);
 
-/* A name like `hint` that nothing has or will take. */
+/* `hint` with a suffix, which nothing has or will take. */
 const char *fresh_name(Importer *importer, const char *hint);
 
-/* The name itself in the main graph, and elsewhere a fresh one. */
+/* The name itself, unless it is empty, or comes from an inner graph and is taken. */
 const char *name_in_ir(const Frame *frame, const char *name);
 
 /* attributes.c */

@@ -49,17 +49,23 @@ Value *find_tensor(const Frame *frame, const char *name)
     bail(STATUS_UNKNOWN_TENSOR, "nothing defines \"%s\" before it is used", name);
 }
 
+static bool is_taken(const Importer *importer, const char *name)
+{
+    return map_get_text(&importer->reserved, name) || graph_find(importer->ir->main, name);
+}
+
 const char *fresh_name(Importer *importer, const char *hint)
 {
-    hint = hint && *hint ? hint : "t";
-    const char *name = hint;
-    while (map_get_text(&importer->reserved, name) || graph_find(importer->ir->main, name))
-        name = arena_format(&importer->arena, "%s__t%" PRId64, hint, importer->next_suffix++);
-    set_add(&importer->arena, &importer->reserved, name);
+    const char *name;
+    do
+        name = arena_format(&importer->arena, "%s__t%" PRId64, *hint ? hint : "t",
+                            importer->next_suffix++);
+    while (is_taken(importer, name));
     return name;
 }
 
 const char *name_in_ir(const Frame *frame, const char *name)
 {
-    return frame->depth == 0 && name && *name ? name : fresh_name(frame->importer, name);
+    bool is_kept = *name && (frame->depth == 0 || !is_taken(frame->importer, name));
+    return is_kept ? name : fresh_name(frame->importer, name);
 }

@@ -147,9 +147,11 @@ static void choose_activations(Pass *p, const Cell *cell, int pass_count)
         *chosen = (Activation){
             activation_op(names->count ? names->texts[i] : cell->activations[i % count])};
         const OpDef *op = op_named(chosen->op);
-        for (int k = 0; k < op_attr_count(op) && used[k] < lists[k]->count; k++)
-            chosen->attrs[k] =
-                (NamedAttr)WITH_FLOAT(op->attrs[k].name, lists[k]->numbers[used[k]++]);
+        NamedAttr *next = chosen->attrs;
+        for (int k = 0; k < COUNT_OF(lists); k++) {
+            if (k < op_attr_count(op) && used[k] < lists[k]->count)
+                *next++ = (NamedAttr)WITH_FLOAT(op->attrs[k].name, lists[k]->numbers[used[k]++]);
+        }
     }
 }
 
