@@ -25,7 +25,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
 # Each vector kernel is one source, built once for each instruction set.
 KERNEL_SOURCES := $(call sources,ir/runtime/kernels)
-KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize \
+KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize -g1 \
 	$(if $(findstring clang,$(CC)),,-fschedule-insns -fsched-pressure)
 ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
@@ -98,5 +98,5 @@ $(BUILD)/%.a:
 $(PROGRAM): $(BUILD)/server/main.o $(ARCHIVES)
 	$(LINK) $^ $(LDLIBS) -o $@
 
-include deploy/package.mk tests/test.mk tests/lint.mk tests/fuzz.mk tests/reliability.mk
+include deploy/package.mk tests/test.mk tests/lint.mk tests/fuzz.mk tests/reliability.mk tests/bench.mk
 -include $(call files,$(addprefix $(BUILD)/,server api ir store tests docs),*.d)

@@ -68,7 +68,7 @@ def first_result(system, samples):
 
 
 def measure(model, runnable, url, inductor):
-    """Return {figure: {system: value}}, in seconds and bytes, and the step's flops."""
+    """Return {figure: {system: value}}, in seconds and bytes, and the size of the step's work."""
     ours = Graphkiln(model, url)
     systems = [peers.Xla(model)]
     systems += [] if model.trains() else [peers.OnnxRuntime(model)]
@@ -98,5 +98,5 @@ def measure(model, runnable, url, inductor):
     return {
         **figures,
         "flops": ours.artifact["flops"],
-        "variable_bytes": ours.artifact["memory"]["variable_bytes"],
+        "weight_traffic": ours.weight_traffic(),
     }

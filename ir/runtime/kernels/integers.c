@@ -94,58 +94,72 @@ DEFINE_QUOTIENTS_AND_POWERS(U64, uint64_t, unsigned)
         apply[PRIM_LESS_EQUAL] = less_equal_##V;  \
     }
 
-#define DEFINE_WIDTH(S, U, BITS)                                                    \
-    DEFINE_ORDER(S)                                                                 \
-    DEFINE_ORDER(U)                                                                 \
-    VECTOR_KERNEL(same, U, 1, a)                                                    \
-    VECTOR_KERNEL(negate, U, 1, -a)                                                 \
-    VECTOR_KERNEL(add, U, 2, a + b)                                                 \
-    VECTOR_KERNEL(sub, U, 2, a - b)                                                 \
-    VECTOR_KERNEL(mul, U, 2, (a * b))                                               \
-    VECTOR_KERNEL(equal, U, 2, (a == b) & 1)                                        \
-    VECTOR_KERNEL(bit_and, U, 2, (a & b))                                           \
-    VECTOR_KERNEL(bit_or, U, 2, a | b)                                              \
-    VECTOR_KERNEL(bit_xor, U, 2, a ^ b)                                             \
-    VECTOR_KERNEL(shift_left, U, 2, (a << b % (BITS)) & (U)(b < (BITS)))            \
-    VECTOR_KERNEL(shift_right, U, 2, (a >> b % (BITS)) & (U)(b < (BITS)))           \
-    VECTOR_KERNEL(shift_right, S, 2, a >> (S)minimum_##U((U)b, SPLAT(U, (BITS)-1))) \
-    VECTOR_KERNEL(abs, S, 1, SELECT(a < 0, -(U)a, (U)a))                            \
-    VECTOR_KERNEL(sign, S, 1, (a < 0) - (a > 0))                                    \
-    VECTOR_KERNEL(sign, U, 1, (a != 0) & 1)                                         \
-                                                                                    \
-    static void fill_shared_##U(Kernel *apply)                                      \
-    {                                                                               \
-        apply[PRIM_FLOOR] = apply[PRIM_CEIL] = apply[PRIM_ROUND] = same_##U;        \
-        apply[PRIM_NEGATE] = negate_##U;                                            \
-        apply[PRIM_ADD] = add_##U;                                                  \
-        apply[PRIM_SUB] = sub_##U;                                                  \
-        apply[PRIM_MUL] = mul_##U;                                                  \
-        apply[PRIM_EQUAL] = equal_##U;                                              \
-        apply[PRIM_AND] = bit_and_##U;                                              \
-        apply[PRIM_OR] = bit_or_##U;                                                \
-        apply[PRIM_XOR] = bit_xor_##U;                                              \
-        apply[PRIM_SHIFT_LEFT] = shift_left_##U;                                    \
-    }                                                                               \
-                                                                                    \
-    static void fill_width_##BITS(Kernel *with_sign, Kernel *without)               \
-    {                                                                               \
-        fill_shared_##U(with_sign);                                                 \
-        fill_ordered_##S(with_sign);                                                \
-        with_sign[PRIM_ABS] = abs_##S;                                              \
-        with_sign[PRIM_SIGN] = sign_##S;                                            \
-        with_sign[PRIM_SHIFT_RIGHT] = shift_right_##S;                              \
-                                                                                    \
-        fill_shared_##U(without);                                                   \
-        fill_ordered_##U(without);                                                  \
-        without[PRIM_ABS] = same_##U;                                               \
-        without[PRIM_SIGN] = sign_##U;                                              \
-        without[PRIM_SHIFT_RIGHT] = shift_right_##U;                                \
+#define DEFINE_WIDTH(S, U, BITS)                                             \
+    DEFINE_ORDER(S)                                                          \
+    DEFINE_ORDER(U)                                                          \
+    VECTOR_KERNEL(same, U, 1, a)                                             \
+    VECTOR_KERNEL(negate, U, 1, -a)                                          \
+    VECTOR_KERNEL(add, U, 2, a + b)                                          \
+    VECTOR_KERNEL(sub, U, 2, a - b)                                          \
+    VECTOR_KERNEL(mul, U, 2, (a * b))                                        \
+    VECTOR_KERNEL(equal, U, 2, (a == b) & 1)                                 \
+    VECTOR_KERNEL(bit_and, U, 2, (a & b))                                    \
+    VECTOR_KERNEL(bit_or, U, 2, a | b)                                       \
+    VECTOR_KERNEL(bit_xor, U, 2, a ^ b)                                      \
+    VECTOR_KERNEL(abs, S, 1, SELECT(a < 0, -(U)a, (U)a))                     \
+    VECTOR_KERNEL(sign, S, 1, (a < 0) - (a > 0))                             \
+    VECTOR_KERNEL(sign, U, 1, (a != 0) & 1)                                  \
+                                                                             \
+    static void fill_shared_##U(Kernel *apply)                               \
+    {                                                                        \
+        apply[PRIM_FLOOR] = apply[PRIM_CEIL] = apply[PRIM_ROUND] = same_##U; \
+        apply[PRIM_NEGATE] = negate_##U;                                     \
+        apply[PRIM_ADD] = add_##U;                                           \
+        apply[PRIM_SUB] = sub_##U;                                           \
+        apply[PRIM_MUL] = mul_##U;                                           \
+        apply[PRIM_EQUAL] = equal_##U;                                       \
+        apply[PRIM_AND] = bit_and_##U;                                       \
+        apply[PRIM_OR] = bit_or_##U;                                         \
+        apply[PRIM_XOR] = bit_xor_##U;                                       \
+    }                                                                        \
+                                                                             \
+    static void fill_width_##BITS(Kernel *with_sign, Kernel *without)        \
+    {                                                                        \
+        fill_shared_##U(with_sign);                                          \
+        fill_ordered_##S(with_sign);                                         \
+        with_sign[PRIM_ABS] = abs_##S;                                       \
+        with_sign[PRIM_SIGN] = sign_##S;                                     \
+                                                                             \
+        fill_shared_##U(without);                                            \
+        fill_ordered_##U(without);                                           \
+        without[PRIM_ABS] = same_##U;                                        \
+        without[PRIM_SIGN] = sign_##U;                                       \
     }
 
 DEFINE_WIDTH(I8, U8, 8)
 DEFINE_WIDTH(I16, U16, 16)
 DEFINE_WIDTH(I32, U32, 32)
 DEFINE_WIDTH(I64, U64, 64)
+
+#define DEFINE_SHIFTS(S, U, BITS)                                                   \
+    VECTOR_KERNEL(shift_left, U, 2, (a << b % (BITS)) & (U)(b < (BITS)))            \
+    VECTOR_KERNEL(shift_right, U, 2, (a >> b % (BITS)) & (U)(b < (BITS)))           \
+    VECTOR_KERNEL(shift_right, S, 2, a >> (S)minimum_##U((U)b, SPLAT(U, (BITS)-1))) \
+                                                                                    \
+    static void fill_shifts_##BITS(Kernel *with_sign, Kernel *without)              \
+    {                                                                               \
+        with_sign[PRIM_SHIFT_LEFT] = without[PRIM_SHIFT_LEFT] = shift_left_##U;     \
+        with_sign[PRIM_SHIFT_RIGHT] = shift_right_##S;                              \
+        without[PRIM_SHIFT_RIGHT] = shift_right_##U;                                \
+    }
+
+/* Only AVX-512 shifts narrow lanes by a count for each. Elsewhere they are widened first. */
+#if VECTOR_BYTES == 64
+DEFINE_SHIFTS(I8, U8, 8)
+DEFINE_SHIFTS(I16, U16, 16)
+#endif
+DEFINE_SHIFTS(I32, U32, 32)
+DEFINE_SHIFTS(I64, U64, 64)
 
 /* Threefry-2x32-20 (Salmon et al., 2011): five sets of four rounds, each followed by a key. */
 INLINE U32 threefry_bits(U32 key0, U32 key1, U32 counter0, U32 counter1)
@@ -179,6 +193,12 @@ void FOR_THIS_ISA(fill_integers)(Kernels *table)
     fill_width_64(lanes[DTYPE_INT64].apply, lanes[DTYPE_UINT64].apply);
     lanes[DTYPE_BOOL] = lanes[DTYPE_UINT8];
 
+#if VECTOR_BYTES == 64
+    fill_shifts_8(lanes[DTYPE_INT8].apply, lanes[DTYPE_UINT8].apply);
+    fill_shifts_16(lanes[DTYPE_INT16].apply, lanes[DTYPE_UINT16].apply);
+#endif
+    fill_shifts_32(lanes[DTYPE_INT32].apply, lanes[DTYPE_UINT32].apply);
+    fill_shifts_64(lanes[DTYPE_INT64].apply, lanes[DTYPE_UINT64].apply);
     fill_quotients_and_powers_I32(lanes[DTYPE_INT32].apply);
     fill_quotients_and_powers_I64(lanes[DTYPE_INT64].apply);
     fill_quotients_and_powers_U32(lanes[DTYPE_UINT32].apply);

@@ -15,7 +15,7 @@ INLINE Matrix panel_matrix(const Panel *panel, char *const *slots)
 
 typedef Bits (*Formula)(Bits a, Bits b, Bits c, Bits d);
 
-/* The loop of one kernel. Its fields are constants wherever the functions below are inlined. */
+/* The loop of one kernel. Its fields are mostly constants where the functions below are inlined. */
 typedef struct Loop {
     Formula formula;
     int lane_bytes;
@@ -91,6 +91,12 @@ INLINE void map_vectors(Loop loop, const Panels *panels, char *const *slots, int
     for (int i = 0; i < loop.arity; i++)
         repeated |= (unsigned)(panels->args[i].column_stride == 0) << i;
     repeated = repeated == all ? 0 : repeated;
+    if (loop.together > 1) {
+        /* Beside a long formula a few predictable branches cost nothing, so one loop will do. */
+        loop.repeated = repeated;
+        map_rows(loop, panels, slots, rows, columns);
+        return;
+    }
 
     UNROLLED
     for (unsigned variant = 0; variant < all; variant++) {
