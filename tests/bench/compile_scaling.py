@@ -34,10 +34,9 @@ def main():
             ops = len(model.doc["ops"])
             with contextlib.closing(start_daemon()) as daemon:
                 seconds = Graphkiln(model, daemon.url).compile()
-                print(
-                    f"{name:12} {ops:7} ops {seconds * 1e3:8.1f} ms {seconds / ops * 1e6:5.1f} us/op {peak_resident_mib(daemon):6.0f} MiB",
-                    flush=True,
-                )
+                resident = peak_resident_mib(daemon)
+            timing = f"{seconds * 1e3:8.1f} ms {seconds / ops * 1e6:5.1f} us/op"
+            print(f"{name:12} {ops:7} ops {timing} {resident:6.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,13 +14,15 @@ enum {
     STREAMS = 4
 };
 
-static volatile float sink;
+/* Opaque to the compiler, so that no work is optimized away. */
+static volatile float zero;
+static _Thread_local volatile Bits sink;
 
 static double multiply_add(const char *memory, size_t bytes)
 {
     (void)memory;
     (void)bytes;
-    F32 factor = SPLAT(F32, sink);
+    F32 factor = SPLAT(F32, zero);
     F32 chains[CHAINS];
     UNROLLED
     for (int i = 0; i < CHAINS; i++)
@@ -32,7 +34,7 @@ static double multiply_add(const char *memory, size_t bytes)
     }
     UNROLLED
     for (int i = 0; i < CHAINS; i++)
-        sink = chains[i][0] * 0;
+        sink = (Bits)chains[i];
     return 2.0 * ROUNDS * CHAINS * VECTOR_BYTES / sizeof(float);
 }
 
@@ -47,7 +49,7 @@ static double read_share(const char *memory, size_t bytes)
         for (size_t stream = 0; stream < STREAMS; stream++)
             seen |= load(start + stream * share + at);
     }
-    sink = (float)seen[0] * 0;
+    sink = seen;
     return (double)(share * STREAMS);
 }
 
