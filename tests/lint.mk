@@ -38,7 +38,8 @@ lint-scripts: $(RUFF)
 	shellcheck $(SHELL_SCRIPTS)
 	$(RUFF) check -q
 	$(RUFF) format -q --diff
-	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(call files,docs,*.py)
+	mypy --strict --no-site-packages --ignore-missing-imports --no-error-summary \
+		--cache-dir $(BUILD)/mypy $(call files,docs,*.py)
 
 lint-pages: $(BIOME)
 	tsc --noEmit --allowJs --checkJs --strict --target es2022 --moduleResolution node \

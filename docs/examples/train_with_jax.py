@@ -19,6 +19,7 @@ from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 Tensors = dict[str, np.ndarray]
+Parts = list[jax.typing.ArrayLike]
 
 
 def read_names(text: str) -> tuple[list[str], list[str]]:
@@ -47,11 +48,11 @@ class Step:
             text, jaxlib.xla_client.DeviceList(tuple(devices)), options
         )
 
-    def place(self, parts: list) -> jax.Array:
+    def place(self, parts: Parts) -> jax.Array:
         placed = jax.device_put(parts, jax.local_devices())
         return jax.make_array_from_single_device_arrays(placed[0].shape, self.sharding, placed)
 
-    def __call__(self, tensors: dict[str, list]) -> dict[str, list]:
+    def __call__(self, tensors: dict[str, Parts]) -> dict[str, Parts]:
         arguments = [self.place(tensors[name]) for name in self.arguments]
         results = self.executable.execute_sharded(arguments).disassemble_into_single_device_arrays()
         return dict(zip(self.results, results))
