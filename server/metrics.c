@@ -147,7 +147,7 @@ static void write_gauges(Writer *text, Server *server, ServiceMetrics service, S
         {"graphkiln_ready", service.ready, "1 while /readyz succeeds."},
         {"graphkiln_connections", server->watchdog.connections, "Open connections."},
         {"graphkiln_requests_in_flight", server->requests_in_flight, "Requests under way."},
-        {"graphkiln_queued_requests", service.queued, "Requests that wait to compile or to run."},
+        {"graphkiln_queued_requests", service.queued, "Requests that wait for their turn."},
         {"graphkiln_artifacts", store.counts[STORE_ARTIFACTS], "Stored artifacts."},
         {"graphkiln_sessions", service.sessions, "Sessions."},
         {"graphkiln_resident_sessions", service.resident_sessions, "Sessions in memory."},

@@ -65,7 +65,9 @@ static void restore_variable(Restoring *restoring, const Port *port, const Store
 {
     Arena mark = restoring->arena;
     NamedTensor named = {port->name, {saved_type(port, value->size)}};
-    named.tensor.bytes = arena_alloc(&restoring->arena, value->size);
+    named.tensor.bytes = instance_variable_memory(restoring->instance, port->name, value->size);
+    if (!named.tensor.bytes)
+        named.tensor.bytes = arena_alloc(&restoring->arena, value->size);
     StoreError cause;
     require_stored(
         store_read_blob(restoring->store, value->digest, named.tensor.bytes, value->size, &cause),

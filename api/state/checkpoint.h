@@ -12,7 +12,7 @@ typedef StoreStatus (*InstanceWriter)(Store *store, const StoreInstance *record,
 Status checkpoint_write(Store *store, InstanceWriter write, const char *id, const char *artifact,
                         Instance *instance, Error *error);
 
-/* Into a new instance, one variable at a time. */
+/* Straight into a new instance's memory, so that whatever could be saved can come back. */
 Status checkpoint_restore(Store *store, const StoreInstance *record, Instance *instance,
                           Error *error);
 

@@ -309,6 +309,12 @@ Status instance_write(Instance *instance, const Variables *variables, Error *err
     return status;
 }
 
+void *instance_variable_memory(Instance *instance, const char *name, size_t size)
+{
+    const Variable *variable = find_variable(instance, name);
+    return size == (size_t)variable->groups * variable->size ? variable->copies : NULL;
+}
+
 /* One at a time, so that nothing is drawn in `source` that the instance does not take. */
 static Status copy_variable(Instance *instance, Instance *source, const Port *port, Error *error)
 {

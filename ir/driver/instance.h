@@ -42,6 +42,11 @@ Status instance_read(Instance *instance, const VariableQuery *query, Variables *
 /* All or nothing, the step included. */
 Status instance_write(Instance *instance, const Variables *variables, Error *error);
 
+/* Where a variable's value of `size` bytes lies, or NULL if it is not kept in one such piece. A
+ * caller that can discard the instance may fill it and then write it, and so need no second copy.
+ * It may bail. */
+void *instance_variable_memory(Instance *instance, const char *name, size_t size);
+
 /* "variables_from": takes the step, and each variable that `source` has under the same name. */
 Status instance_copy_from(Instance *instance, Instance *source, Error *error);
 

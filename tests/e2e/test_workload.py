@@ -179,3 +179,16 @@ class MemoryCap(WorkloadTest):
         self.assertFalse(self.client.get(first)["resident"])
         self.client.delete(first)
         self.client.delete(second)
+
+    def test_an_instance_that_fills_most_of_the_memory_comes_back(self):
+        size = 10 << 20
+        document = {
+            "variables": [declare("w", [size], "int32", init={"kind": "fill", "value": 0})],
+            "ops": [op("add_", ["w", 1]), op("sum", ["w"], "y")],
+            "outputs": ["y"],
+        }
+        instance = self.client.instance(document)
+        self.assertEqual(self.client.run(instance), {"y": size})
+        self.restart()
+        self.assertEqual(self.client.run(instance), {"y": 2 * size})
+        self.client.delete(instance)
