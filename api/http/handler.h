@@ -29,9 +29,6 @@ void request_keep(Request *request, void (*run)(void *context), void *context);
 int request_scope(const Request *request);
 void request_unwind(Request *request, int scope);
 
-/* Runs all cleanups of both kinds. */
-void request_let_go(Request *request);
-
 /* The path and the query. Naming a parameter that the route lacks is a bug. */
 
 /* Bails on an unknown, repeated or malformed parameter. */

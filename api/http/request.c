@@ -44,7 +44,7 @@ void request_unwind(Request *request, int scope)
     run_cleanups(&request->after_handler, scope);
 }
 
-void request_let_go(Request *request)
+static void run_all_cleanups(Request *request)
 {
     run_cleanups(&request->after_handler, 0);
     run_cleanups(&request->after_reply, 0);
@@ -71,7 +71,7 @@ static Status try_handler(Exchange *exchange, Error *error)
     Status status = attempt(dispatch, exchange, error);
     request_unwind(request, 0);
     if (status != STATUS_OK) {
-        request_let_go(request);
+        run_all_cleanups(request);
         request->arguments = NULL;
         arena_rewind(&request->arena, untouched);
     }
@@ -99,6 +99,6 @@ void api_handle(Service *service, Request *request, Response *response)
 
 void request_finish(Request *request)
 {
-    request_let_go(request);
+    run_all_cleanups(request);
     arena_free(&request->arena);
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-Status status_of_store(StoreStatus status, const StoreError *cause, Error *error)
+static Status status_of_store(StoreStatus status, const StoreError *cause, Error *error)
 {
     static const Status statuses[] = {
         [STORE_NOT_FOUND] = STATUS_NOT_FOUND, [STORE_CONFLICT] = STATUS_CONFLICT,

@@ -7,10 +7,7 @@
 #include "ir/formats/document.h"
 #include "store/store.h"
 
-/* Turns what a store function returned into a Status. */
-Status status_of_store(StoreStatus status, const StoreError *cause, Error *error);
-
-/* The same inside an attempt: it bails. */
+/* Bails unless a store function succeeded. */
 void require_stored(StoreStatus status, const StoreError *cause);
 
 /* The same for a call about `entry`, which is what was not found. */

@@ -22,10 +22,21 @@ typedef struct Tally {
     int count;
 } Tally;
 
+/* A name may hold U+FFFE or U+FFFF, but XML may not. */
+static bool starts_with_noncharacter(const char *text)
+{
+    return strncmp(text, "\xEF\xBF", 2) == 0 && (uint8_t)text[2] >= 0xBE;
+}
+
 /* Inside quotes, Graphviz gives meaning to the backslash, and to entities such as &lt;. */
 static void write_escaped(Writer *writer, const char *text)
 {
     for (; *text; text++) {
+        if (starts_with_noncharacter(text)) {
+            write_text(writer, "\uFFFD");
+            text += 2;
+            continue;
+        }
         if (*text == '"' || *text == '\\')
             write_char(writer, '\\');
         write_char(writer, *text);

@@ -173,7 +173,7 @@ class Inspecting(SessionTest):
     @unittest.skipUnless(shutil.which("dot"), "needs Graphviz")
     def test_svg_keeps_names_as_text(self):
         name = '<script>"&'
-        session = self.client.session({"inputs": [declare(name, [2])]})
+        session = self.client.session({"inputs": [declare(name, [2]), declare("\uffff", [2])]})
         reply = self.client.succeed("GET", f"{session}/graphs/main?format=svg")
         self.assertEqual(reply.headers["Content-Type"], "image/svg+xml")
         picture = ET.fromstring(reply.body)
