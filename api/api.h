@@ -11,6 +11,7 @@
 
 #include "api/route.h"
 #include "ir/core/arena.h"
+#include "ir/formats/writer.h"
 #include "ir/runtime/runtime.h"
 
 typedef struct Service Service;
@@ -122,7 +123,8 @@ struct Request {
     Arena arena;
     Service *service;
     struct Argument *arguments;
-    bool has_had_effect; /* Though it failed, so it must not be tried again. */
+    bool has_had_effect;   /* Though it failed, so it must not be tried again. */
+    Writer problem_fields; /* For its problem document: what is too long for an Error. */
     Cleanups after_handler;
     Cleanups after_reply;
 };

@@ -75,6 +75,9 @@ static void write_problem(void *context)
     put_int_field(writer, "status", http.code);
     put_string_field(writer, "title", http.title);
     put_error_fields(writer, error);
+    const Writer *more = &request->problem_fields;
+    if (more->size > 0 && !more->refused)
+        put_json(writer, more->bytes, more->size);
     if (request->id)
         put_string_field(writer, "request_id", request->id);
     put_close(writer, '}');

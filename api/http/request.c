@@ -67,6 +67,7 @@ static Status try_handler(Exchange *exchange, Error *error)
 {
     Request *request = exchange->request;
     Arena untouched = request->arena;
+    writer_free(&request->problem_fields);
     *exchange->response = (Response){.status = HTTP_NO_CONTENT};
     Status status = attempt(dispatch, exchange, error);
     request_unwind(request, 0);
@@ -100,5 +101,6 @@ void api_handle(Service *service, Request *request, Response *response)
 void request_finish(Request *request)
 {
     run_all_cleanups(request);
+    writer_free(&request->problem_fields);
     arena_free(&request->arena);
 }

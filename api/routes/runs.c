@@ -66,7 +66,10 @@ static Status take_steps(void *context, Error *error)
 static void take_slice(Running *running)
 {
     Worker *worker = &running->request->service->worker;
-    or_bail(worker_call(worker, running->ticket, take_steps, running, attempt_error()));
+    if (worker_call(worker, running->ticket, take_steps, running, attempt_error()) == STATUS_OK)
+        return;
+    run_put_prints_field(&running->request->problem_fields, running->run);
+    bail_again();
 }
 
 static void reply_run(const Running *running)

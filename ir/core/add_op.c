@@ -138,6 +138,9 @@ static const char *result_name(const Addition *addition, int index)
     Arena *arena = &addition->graph->ir->arena;
     const Naming *naming = &addition->naming;
     const char *given = naming->output_count ? naming->outputs[index] : NULL;
+    /* Hardly anyone reads such a result, so it leaves the plain names free. */
+    if (!given && !naming->hint && addition->node->is_twin)
+        return graph_unique_name(addition->graph, addition->node->in.items[0]->name);
     const char *base = given ? given : name_hint(arena, addition->node, naming);
     const char *name = scoped_name(arena, naming->scope, base);
     return given ? name : graph_unique_name(addition->graph, name);

@@ -89,7 +89,12 @@ const char *graph_unique_name(Graph *graph, const char *hint)
 void graph_require_free_name(const Graph *graph, const char *name)
 {
     name_require_valid(name);
-    if (graph_find(graph, name))
+    const Value *holder = graph_find(graph, name);
+    if (holder && holder->producer)
+        bail(STATUS_DUPLICATE_NAME,
+             "graph \"%s\" already has a tensor named \"%s\", the result of its op %d (%s)",
+             graph->name, name, holder->symbol->producer, holder->producer->op->name);
+    if (holder)
         bail(STATUS_DUPLICATE_NAME, "graph \"%s\" already has a tensor named \"%s\"", graph->name,
              name);
 }

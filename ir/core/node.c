@@ -86,6 +86,7 @@ bool node_can_fail(const Node *node)
     case PRIM_CHECK_RANGE:
     case PRIM_WATCH:
     case PRIM_CALL_CPU:
+    case PRIM_AGREE:
         return true;
     default:
         return any_inner_node(node, node_can_fail);

@@ -46,9 +46,10 @@ typedef struct Gradient {
 typedef struct OpDef {
     const char *name;
     const char *doc;
-    const char *example;   /* See ir/ops/registry.h. */
-    const Slot *slots;     /* Ends with a NULL name. May be NULL. */
-    const AttrSpec *attrs; /* Likewise. */
+    const char *example;     /* See ir/ops/registry.h. */
+    const Slot *slots;       /* Ends with a NULL name. May be NULL. */
+    const AttrSpec *attrs;   /* Likewise. */
+    const char *naming_attr; /* A key of "attrs" that is another way to give the op's "name". */
     unsigned flags;
     Primitive primitive;
 

@@ -136,6 +136,9 @@ typedef enum Primitive {
     PRIM_PRINT, /* No result. Hands its operand, "title" and "style" to the run. */
     PRIM_WATCH, /* No result. Fails the run on NaN, or if "finite" on infinity, naming "tensor". */
     PRIM_CALL_CPU, /* Calls the plugin function "id", which fills "results". */
+    /* No result. Fails the run unless its operand has the same bits throughout each group of
+     * "stride" and "group_size". The message starts with "complaint". */
+    PRIM_AGREE,
 
     PRIM_COUNT
 } Primitive;

@@ -81,6 +81,7 @@ typedef struct Declaration {
     Init init;
     Location location;
     Grouping grouping;
+    const Shape *meta_shape; /* Of an input that is a shard: the whole tensor's. */
     bool trainable;
     bool by_ref;
 } Declaration;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/core/memory.h"
+#include "ir/driver/variant.h"
 #include "ir/plan/encoding.h"
 
 struct Artifact {
@@ -16,6 +17,7 @@ struct Artifact {
     Map variables;
     Map resident; /* From a digest to the Data of a blob that needs no reading. */
     BlobReader blobs;
+    _Atomic(Variant *) last_variant;
 };
 
 static Status artifact_new(Artifact **artifact, Error *error)
@@ -37,8 +39,14 @@ void artifact_release(Artifact *artifact)
 {
     if (!artifact || --artifact->references > 0)
         return;
+    variant_release(artifact->last_variant);
     arena_free(&artifact->arena);
     memory_free(artifact);
+}
+
+Variant *artifact_swap_variant(Artifact *artifact, Variant *variant)
+{
+    return atomic_exchange(&artifact->last_variant, variant);
 }
 
 static void index_ports(Arena *arena, Map *index, Ports ports)

@@ -40,6 +40,9 @@ Status artifact_compile(Ir *ir, const json_t *overrides, Deadline *deadline, Art
 Artifact *artifact_retain(Artifact *artifact);
 void artifact_release(Artifact *artifact);
 
+/* It keeps one reference to a variant (variant.h), or NULL. This trades that for another. */
+struct Variant *artifact_swap_variant(Artifact *artifact, struct Variant *variant);
+
 const Plan *artifact_plan(const Artifact *artifact);
 
 /* NULL for a name that it lacks. */

@@ -27,7 +27,7 @@ struct Run {
     Arena arena;
     Artifact *artifact;
     RunOptions options; /* Without `fetch`. */
-    Variant variant;
+    Variant *variant;
     Program variant_program;
     const Plan *plan; /* The variant's, or else the artifact's. */
 
@@ -90,6 +90,19 @@ static _Noreturn void refuse_missing(const Run *run, const Port *input)
     bail_again();
 }
 
+/* One that the plan never reads may be left out, as labels are once a model only predicts. */
+static void require_read_inputs(Run *run)
+{
+    const bool *is_read = plan_inputs_read(&run->arena, run->plan);
+    for (int i = 0; i < run->plan->inputs.count; i++) {
+        if (run->streams[i].bytes)
+            continue;
+        if (is_read[i])
+            refuse_missing(run, &run->plan->inputs.items[i]);
+        run->streams[i].bytes = tensor_alloc(&run->arena, 0);
+    }
+}
+
 static void bind_inputs(Run *run, NamedTensors tensors)
 {
     Ports inputs = artifact_plan(run->artifact)->inputs;
@@ -101,10 +114,8 @@ static void bind_inputs(Run *run, NamedTensors tensors)
         else
             PUSH(&run->arena, &run->variables, entry);
     }
-    for (int i = 0; i < inputs.count; i++) {
-        if (!run->streams[i].bytes)
-            refuse_missing(run, &inputs.items[i]);
-    }
+    if (tensors.count - run->variables.count < inputs.count)
+        require_read_inputs(run);
 }
 
 static void allocate_outputs(Run *run)
@@ -145,8 +156,8 @@ static void prepare(void *context)
     Upload upload = job->tensors ? upload_check(&run->arena, *job->tensors, &rules)
                                  : upload_read(&run->arena, job->body, &rules);
     if (run_compiles_variant(job->options)) {
-        variant_compile(&run->variant, run->artifact, job->options, job->deadline);
-        run->plan = run->variant.plan;
+        variant_acquire(&run->variant, run->artifact, job->options, job->deadline);
+        run->plan = run->variant->plan;
     }
     const Plan *plan = run->plan;
     size_t port_count = (size_t)plan->inputs.count + (size_t)plan->outputs.count;
@@ -192,7 +203,7 @@ void run_free(Run *run)
     if (!run)
         return;
     program_unload(&run->variant_program);
-    variant_free(&run->variant);
+    variant_release(run->variant);
     writer_free(&run->prints);
     writer_free(&run->text);
     arena_free(&run->arena);
@@ -224,7 +235,7 @@ static Status begin(Run *run, Instance *instance, Deadline *deadline, Error *err
     assert(instance_artifact(instance) == run->artifact);
     Executable *executable;
     Status status;
-    if (run->variant.plan) {
+    if (run->variant) {
         status = program_load(&run->variant_program, run->plan, run->artifact,
                               instance_config(instance), error);
         executable = run->variant_program.executable;
@@ -302,6 +313,14 @@ static void put_prints(Writer *writer, const Run *run)
         write_format(writer, "\"(%" PRId64 " more prints are left out)\"", run->prints_dropped);
     }
     put_close(writer, ']');
+}
+
+void run_put_prints_field(Writer *writer, const Run *run)
+{
+    if (run->prints.size == 0 || run->prints.refused)
+        return;
+    put_key(writer, "prints");
+    put_prints(writer, run);
 }
 
 static void put_profile(Writer *writer, const Run *run)

@@ -30,7 +30,7 @@ bool run_compiles_variant(const RunOptions *options);
 
 typedef struct Run Run;
 
-/* An empty body has no inputs. With `fetch` or `check` this compiles, under the deadline. */
+/* An empty body has no inputs. With `fetch` or `check` this may compile, under the deadline. */
 Status run_prepare(Artifact *artifact, const RunOptions *options, Body body, Deadline *deadline,
                    Run **run, Error *error);
 
@@ -52,6 +52,9 @@ NamedTensors run_outputs(const Run *run);
 /* {"outputs", "prints", "step", "profile"}, or safetensors with the last three in its metadata.
  * "step" is the instance's. The pieces last until run_free(). */
 Status run_reply(Run *run, Encoding encoding, Pieces *pieces, Error *error);
+
+/* For the report of a failure: "prints", with those that came before it, if there are any. */
+void run_put_prints_field(Writer *writer, const Run *run);
 
 void run_free(Run *run);
 

@@ -1,5 +1,9 @@
 #include "ir/driver/variant.h"
 
+#include <string.h>
+
+#include "ir/core/memory.h"
+#include "ir/formats/writer.h"
 #include "ir/passes/pipeline.h"
 
 static Values list_outputs(Arena *arena, const Ir *ir, const RunOptions *options)
@@ -19,8 +23,8 @@ static Values list_outputs(Arena *arena, const Ir *ir, const RunOptions *options
     return outputs;
 }
 
-void variant_compile(Variant *variant, const Artifact *artifact, const RunOptions *options,
-                     Deadline *deadline)
+static void compile(Variant *variant, const Artifact *artifact, const RunOptions *options,
+                    Deadline *deadline)
 {
     static const Watch watches[] = {
         [RUN_CHECK_NONE] = WATCH_NOTHING,
@@ -45,10 +49,44 @@ void variant_compile(Variant *variant, const Artifact *artifact, const RunOption
     variant->plan = compilation.plan;
 }
 
-void variant_free(Variant *variant)
+static const char *key_of(Arena *arena, const RunOptions *options)
 {
+    Writer key = {0};
+    put_int(&key, options->check);
+    for (int i = 0; i < options->fetch_count; i++)
+        put_string(&key, options->fetch[i]);
+    return writer_move_to(arena, &key);
+}
+
+void variant_acquire(Variant **variant, Artifact *artifact, const RunOptions *options,
+                     Deadline *deadline)
+{
+    Variant *fresh = *variant = memory_alloc(sizeof *fresh);
+    if (!fresh) {
+        memory_refusal(attempt_error(), sizeof *fresh);
+        bail_again();
+    }
+    *fresh = (Variant){.references = 1};
+    fresh->key = key_of(&fresh->arena, options);
+
+    Variant *last = artifact_swap_variant(artifact, NULL);
+    if (last && strcmp(last->key, fresh->key) == 0) {
+        variant_release(fresh);
+        *variant = last;
+    } else {
+        variant_release(last);
+        compile(fresh, artifact, options, deadline);
+    }
+    (*variant)->references++;
+    variant_release(artifact_swap_variant(artifact, *variant));
+}
+
+void variant_release(Variant *variant)
+{
+    if (!variant || --variant->references > 0)
+        return;
     arena_free(&variant->arena);
     if (variant->ir)
         ir_free(variant->ir);
-    *variant = (Variant){0};
+    memory_free(variant);
 }

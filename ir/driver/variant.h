@@ -3,18 +3,23 @@
 #ifndef GRAPHKILN_IR_DRIVER_VARIANT_H
 #define GRAPHKILN_IR_DRIVER_VARIANT_H
 
+#include <stdatomic.h>
+
 #include "ir/driver/run.h"
 
-/* All zeros is none. */
+/* It never changes, so threads may share it. */
 typedef struct Variant {
     const Plan *plan;
+    const char *key; /* Tells what was asked for. */
+    atomic_int references;
     Ir *ir;
     Arena arena;
 } Variant;
 
-/* It may bail, and variant_free() is due even then. */
-void variant_compile(Variant *variant, const Artifact *artifact, const RunOptions *options,
+/* Compiles the variant, unless the artifact's last one is the same. It may bail, and
+ * variant_release() is due even then. */
+void variant_acquire(Variant **variant, Artifact *artifact, const RunOptions *options,
                      Deadline *deadline);
-void variant_free(Variant *variant);
+void variant_release(Variant *variant);
 
 #endif

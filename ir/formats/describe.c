@@ -141,8 +141,10 @@ static void put_tensor_fields(Writer *writer, Arena *scratch, const void *subjec
                  tensor->kind == VALUE_RESULT ? (Location){0} : tensor->declaration->location);
     if (tensor->kind == VALUE_VARIABLE)
         put_variable_fields(writer, tensor);
-    if (tensor->kind == VALUE_INPUT)
+    if (tensor->kind == VALUE_INPUT) {
         put_bool_field(writer, "by_ref", tensor->declaration->by_ref);
+        put_meta_shape_field(writer, tensor->declaration);
+    }
 
     put_key(writer, "producer");
     put_op_reference(writer, graph, tensor->symbol->producer);

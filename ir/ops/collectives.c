@@ -37,6 +37,16 @@ Value *ir_all_reduce(Builder *b, Value *x, ScatterMode reduction, Grouping group
                         ATTRS(WITH_GROUP(group), WITH_CHOICE("reduction", reduction)));
 }
 
+void ir_require_agreement(Builder *b, Value *x, Grouping group, const char *variable,
+                          const char *role)
+{
+    if (group.size == 1)
+        return;
+    const char *complaint = arena_format(b->arena, "%s is sharded, but %s", variable, role);
+    builder_add(b, node_new(b, op_of_primitive(PRIM_AGREE), VALUES(x),
+                            ATTRS(WITH_GROUP(group), WITH_TEXT("complaint", complaint))));
+}
+
 static Type stacked_type(const Value *x, int64_t count)
 {
     Type type = {dtype_of(x), SHAPE(count)};
@@ -69,7 +79,7 @@ static Value *own_part(Builder *b, Value *parts, Grouping group, Shape shape)
     return ir_reshape(b, ir_take(b, parts, ir_reshape(b, member, SHAPE(1, 1, 1))), shape);
 }
 
-static Grouping primitive_group(const Node *node)
+Grouping collective_group(const Node *node)
 {
     return (Grouping){(int)attr_int(node, "stride"), (int)attr_int(node, "group_size")};
 }
@@ -77,7 +87,7 @@ static Grouping primitive_group(const Node *node)
 /* The members that tie for an extreme share its gradient evenly. */
 static void all_reduce_gradient(Builder *b, const Node *node, Gradient *g)
 {
-    Grouping group = primitive_group(node);
+    Grouping group = collective_group(node);
     Value *total = ir_all_reduce(b, ir_widen(b, g->dy[0]), SCATTER_SUM, group);
     if (attr_int(node, "reduction") != SCATTER_SUM) {
         Value *wins = ir_binary(b, PRIM_EQUAL, operand(node, 0), node_result(node));
@@ -94,7 +104,7 @@ static void all_gather_infer(Builder *b, Node *node)
 
 static void all_gather_gradient(Builder *b, const Node *node, Gradient *g)
 {
-    Grouping group = primitive_group(node);
+    Grouping group = collective_group(node);
     const Value *x = operand(node, 0);
     Value *total = ir_all_reduce(b, ir_widen(b, g->dy[0]), SCATTER_SUM, group);
     Value *parts = ir_reshape(b, total, SHAPE(1, group.size, count_of(x)));
@@ -208,38 +218,53 @@ static void slice_decompose(Builder *b, const Node *node, Values *results)
     give(b, results, own_part(b, parts, group, shape));
 }
 
-static bool makes_shard(const Node *op)
+static Attr shape_attr(Builder *b, const Shape *shape)
 {
-    return op->op == op_named("replica_sharded_slice") ||
-           (op->op == op_named("replicated_reduce_scatter") &&
-            attr_int(op, "configure_output_for_replicated_tensor_sharding"));
+    return (Attr){ATTR_INTS, shape->rank,
+                  .integers = arena_copy(b->arena, shape->dims, sizeof shape->dims)};
 }
 
-/* The op that made a shard, if only elementwise ops lie between. The search is short, so that
- * building stays linear: past it, "meta_shape" must be given. */
-static const Node *shard_maker(const Value *shard)
+/* The shape of the whole, if the tensor was declared or made as a shard. */
+static Attr own_meta_shape(Builder *b, const Value *tensor)
+{
+    const Node *op = tensor->producer;
+    if (tensor->declaration && tensor->declaration->meta_shape)
+        return shape_attr(b, tensor->declaration->meta_shape);
+    if (op && op->op == op_named("init"))
+        return *node_attr(op, "meta_shape");
+    bool makes_shard = op && (op->op == op_named("replica_sharded_slice") ||
+                              (op->op == op_named("replicated_reduce_scatter") &&
+                               attr_int(op, "configure_output_for_replicated_tensor_sharding")));
+    return makes_shard ? shape_attr(b, shape_of(operand(op, 0))) : (Attr){ATTR_ABSENT};
+}
+
+/* A result that has the shape of a shard that it was made from is one too. The search is short, so
+ * that building stays linear: past it, "meta_shape" must be given. */
+static Attr find_meta_shape(Builder *b, const Value *shard)
 {
     enum {
-        MAX_STEPS = 32
+        MOST_SEARCHED = 64
     };
-    const Node *op = shard->producer;
-    for (int i = 0; op && i < MAX_STEPS && !makes_shard(op); i++) {
-        const Value *source = node_operand(op, 0);
-        bool keeps_shape = source && shape_equal(shape_of(source), shape_of(shard));
-        op = keeps_shape ? source->producer : NULL;
+    const Value *sources[MOST_SEARCHED] = {shard};
+    for (int i = 0, count = 1; i < count; i++) {
+        Attr found = own_meta_shape(b, sources[i]);
+        if (found.kind != ATTR_ABSENT)
+            return found;
+        const Node *op = sources[i]->producer;
+        for (int place = 0; op && place < op->operand_count && count < MOST_SEARCHED; place++) {
+            const Value *source = node_operand(op, place);
+            if (source && shape_equal(shape_of(source), shape_of(shard)))
+                sources[count++] = source;
+        }
     }
-    return op && makes_shard(op) ? op : NULL;
+    return (Attr){ATTR_ABSENT};
 }
 
 static void all_gather_attach(Builder *b, Graph *graph, Node *node)
 {
     (void)graph;
-    const Node *maker = shard_maker(operand(node, 0));
-    if (!maker || attr_given(node, "meta_shape"))
-        return;
-    const Shape *whole = shape_of(operand(maker, 0));
-    node->attrs[op_attr_index(node->op, "meta_shape")] = (Attr){
-        ATTR_INTS, whole->rank, .integers = arena_copy(b->arena, whole->dims, sizeof whole->dims)};
+    if (!attr_given(node, "meta_shape"))
+        node->attrs[op_attr_index(node->op, "meta_shape")] = find_meta_shape(b, operand(node, 0));
 }
 
 static Value *join_shards(Builder *b, const Node *node, Value *shards)
@@ -363,5 +388,12 @@ const OpDef collective_ops[] = {
      .primitive = PRIM_ALL_GATHER,
      .infer = all_gather_infer,
      .gradient = all_gather_gradient},
+    {.name = "prim.agree",
+     .doc = "Fails the run unless a tensor is the same throughout a group.",
+     .slots = ONE_SLOT(DTYPES_ALL),
+     .attrs = ATTR_SPECS(RESOLVED_GROUP_ATTRS, {"complaint", ATTR_TEXT, ATTR_REQUIRED}),
+     .flags = OP_INTERNAL | OP_EFFECT,
+     .primitive = PRIM_AGREE,
+     .infer = infer_nothing},
     {0},
 };

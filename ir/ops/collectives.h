@@ -7,4 +7,12 @@
 /* `group` is resolved. */
 Value *ir_all_reduce(Builder *b, Value *x, ScatterMode reduction, Grouping group);
 
+/* Fails the run unless `x` is the same throughout each group, as the sharded `variable` needs.
+ * `role` says what `x` is to that variable. */
+void ir_require_agreement(Builder *b, Value *x, Grouping group, const char *variable,
+                          const char *role);
+
+/* Of a collective primitive. */
+Grouping collective_group(const Node *node);
+
 #endif

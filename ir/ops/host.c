@@ -118,11 +118,13 @@ const OpDef host_ops[] = {
      .decompose = print_tensor_decompose,
      .gradient = print_tensor_gradient},
     {.name = "call_cpu_op",
-     .doc = "Calls the function `id` of a plugin that the operator loaded, which fills `results`.",
+     .doc = "Calls the function `id` of a plugin that the operator loaded, which fills `results`. "
+            "If it is `repeatable`, a gradient may call it again for the same results.",
      .example = "float32[4] {\"id\": \"sort\", \"results\": [{\"dtype\": \"float32\", \"shape\": "
                 "[4]}]} -> float32[4]",
      .slots = SLOTS({"ts", DTYPES_ALL, SLOT_VARIADIC | SLOT_OPTIONAL | SLOT_OWN_DTYPE}),
-     .attrs = ATTR_SPECS({"id", ATTR_TEXT, ATTR_REQUIRED}, {"results", ATTR_TYPES, ATTR_REQUIRED}),
+     .attrs = ATTR_SPECS({"id", ATTR_TEXT, ATTR_REQUIRED}, {"results", ATTR_TYPES, ATTR_REQUIRED},
+                         BOOL_ATTR("repeatable", false)),
      .flags = OP_EFFECT,
      .primitive = PRIM_CALL_CPU,
      .infer = call_cpu_infer},

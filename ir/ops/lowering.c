@@ -11,10 +11,10 @@
 /* What a name of the source holds now. No graph calls itself, so one binding a name is enough. */
 typedef struct Binding {
     Value *value;
-    Value *first_version;   /* If it is differentiated. */
-    bool is_differentiated; /* Some op takes a gradient with respect to it. */
-    Grouping grouping;      /* Of a variable, and of a by-ref input that stands for one. */
-    int listed_by;          /* The last block that found it written. */
+    Value *first_version;        /* If it is differentiated. */
+    bool is_differentiated;      /* Some op takes a gradient with respect to it. */
+    const Declaration *variable; /* Of a variable, and of a by-ref input that stands for one. */
+    int listed_by;               /* The last block that found it written. */
 } Binding;
 
 typedef struct Survey {
@@ -82,15 +82,26 @@ static const Survey *survey(Lowering *l, const Graph *graph)
     return found;
 }
 
+/* For an optimizer to find where the weight behind a by-ref input lies. */
+static const Declaration *declare_reference(Arena *arena, const Declaration *variable)
+{
+    Declaration *reference = NEW(arena, Declaration);
+    reference->by_ref = true;
+    if (variable) {
+        reference->location = variable->location;
+        reference->grouping = variable->grouping;
+    }
+    return reference;
+}
+
 /* Gives a name its first value. */
 static void define(Lowering *l, const Value *name, Value *value)
 {
     Binding *binding = binding_of(l, name);
     if (binding->is_differentiated) {
         value = ir_distinct(&l->b, value);
-        Declaration weight = {.by_ref = true, .grouping = binding->grouping};
         if (is_by_ref(name))
-            value->declaration = arena_copy(l->b.arena, &weight, sizeof weight);
+            value->declaration = declare_reference(l->b.arena, binding->variable);
         binding->first_version = value;
     }
     if (value->kind != VALUE_CONSTANT && !value->name)
@@ -98,10 +109,15 @@ static void define(Lowering *l, const Value *name, Value *value)
     binding->value = value;
 }
 
+static bool drops_writes(const Lowering *l, const Binding *binding)
+{
+    return binding->variable && l->b.module->options.inference;
+}
+
 static void write_name(Lowering *l, const Value *name, Value *value)
 {
     Binding *binding = binding_of(l, name);
-    if (value == binding->value)
+    if (value == binding->value || drops_writes(l, binding))
         return;
     if (binding->is_differentiated)
         value = ir_next_version(&l->b, value, binding->first_version);
@@ -223,6 +239,8 @@ static void lower_op(Lowering *l, const Node *op)
     for (int i = 0; i < node->in.count; i++)
         node->in.items[i] = read_name(l, op->in.items[i]);
     lower_tensor_attrs(l, node);
+    if (l->frame.is_replay && !prepare_replay(&l->b, node, op))
+        return;
     Values results = builder_add(&l->b, node);
     define_results(l, op, results);
     if (op->is_twin)
@@ -237,7 +255,7 @@ static void lower_op(Lowering *l, const Node *op)
 static void note_write(Lowering *l, Values *written, Value *name)
 {
     Binding *binding = binding_of(l, name);
-    if (binding->value && binding->listed_by != l->block_count)
+    if (binding->value && binding->listed_by != l->block_count && !drops_writes(l, binding))
         PUSH(l->b.arena, written, name);
     binding->listed_by = l->block_count;
 }
@@ -350,9 +368,11 @@ Values ir_call(Builder *b, Call call)
     Frame caller = l->frame;
     const Node *origin = b->origin;
     const Node *op = current_op(l);
+    FOR_EACH (input, call.graph->inputs)
+        binding_of(l, input)->variable = NULL;
     FOR_EACH (place, op->writes)
-        binding_of(l, call.graph->inputs.items[place])->grouping =
-            binding_of(l, operand(op, place))->grouping;
+        binding_of(l, call.graph->inputs.items[place])->variable =
+            binding_of(l, operand(op, place))->variable;
     l->frame = (Frame){.graph = call.graph,
                        .ops = survey(l, call.graph)->ops,
                        .seed = seed_of_current_op(l),
@@ -390,7 +410,7 @@ static void declare_parameters(Lowering *l, Values names)
     FOR_EACH (name, names) {
         Binding *binding = binding_of(l, name);
         binding->value = binding->first_version = lower_declared(l, name);
-        binding->grouping = name->declaration->grouping;
+        binding->variable = name->kind == VALUE_VARIABLE ? name->declaration : NULL;
         PUSH(l->b.arena, &l->b.region->inputs, binding->value);
     }
 }
@@ -425,8 +445,7 @@ static void lower_main(void *context)
     module->main.outputs = read_names(l, l->outputs);
     FOR_EACH (output, l->outputs)
         PUSH(module->arena, &module->output_names, output->name);
-    if (!module->options.inference)
-        return_assigned(l, variables);
+    return_assigned(l, variables);
 }
 
 static _Noreturn void bail_at_op(const Node *op)

@@ -24,7 +24,9 @@ typedef struct Update {
     const Node *node;
     Optimizer optimizer;
     VEC(Weight) weights;
-    Value *is_due; /* When accumulating: whether this step changes the weights. */
+    Value *is_due;        /* When accumulating: whether this step changes the weights. */
+    const Value *sharded; /* The first weight that is, and the replicas that share it. */
+    Grouping sharers;
 
     /* float64 scalars. */
     Value *rate;
@@ -52,6 +54,16 @@ static void store(const Update *u, Value **slot, Value *value)
     *slot = u->is_due ? ir_select(u->b, u->is_due, value, *slot) : value;
 }
 
+/* Replicas that share a weight must step alike. Settling that on the scalars spares
+ * pass_guard_shards() from comparing whole weights, and holding them all until it has. */
+static Value *agreed(const Update *u, Value *scalar, const char *role)
+{
+    if (!u->sharded || scalar->known)
+        return scalar;
+    ir_require_agreement(u->b, scalar, u->sharers, value_label(u->sharded), role);
+    return ir_all_reduce(u->b, scalar, SCATTER_MAX, u->sharers);
+}
+
 /* Each group's copy of a weight gets the mean of its members' gradients. */
 static void find_weights(Update *u, Values written)
 {
@@ -69,8 +81,13 @@ static void find_weights(Update *u, Values written)
             weight.state[kind] = layout.keeps[kind] ? next_state++ : NULL;
         if (!gradients.items[i])
             continue;
-        weight.group = grouping_resolve(first_version_of(wrt.items[i])->declaration->grouping,
+        const Value *declared = first_version_of(wrt.items[i]);
+        weight.group = grouping_resolve(declared->declaration->grouping,
                                         b->module->options.replication_factor);
+        if (declared->declaration->location.sharded && !u->sharded) {
+            u->sharded = declared;
+            u->sharers = weight.group;
+        }
         Value *sum = ir_all_reduce(b, ir_widen(b, gradients.items[i]), SCATTER_SUM, weight.group);
         weight.gradient = ir_scale(b, sum, 1 / (divisor * weight.group.size));
         PUSH(b->arena, &u->weights, weight);
@@ -82,7 +99,7 @@ static Value *count_step(Update *u, Value **count)
 {
     Builder *b = u->b;
     int64_t period = attr_int(u->node, "accumulate_steps");
-    Value *earlier = *count;
+    Value *earlier = agreed(u, *count, "its step count");
     *count = ir_offset(b, earlier, 1);
     if (period == 1)
         return *count;
@@ -93,7 +110,8 @@ static Value *count_step(Update *u, Value **count)
 
 static Value *attr_scalar(const Update *u, const char *name)
 {
-    return ir_reshape(u->b, attr_value(u->b, u->node, name, DTYPE_FLOAT64), SCALAR_SHAPE);
+    Value *scalar = ir_reshape(u->b, attr_value(u->b, u->node, name, DTYPE_FLOAT64), SCALAR_SHAPE);
+    return agreed(u, scalar, arena_format(u->b->arena, "its \"%s\"", name));
 }
 
 static double beta(const Update *u, int index)
@@ -242,6 +260,8 @@ void optimizer_step(Builder *b, const Node *node, Values *results)
 {
     FOR_EACH (place, node->writes)
         give(b, results, operand(node, place));
+    if (b->module->options.inference)
+        return;
     Update u = {b, node, (Optimizer)attr_int(node, "optimizer")};
     find_weights(&u, *results);
     if (u.weights.count == 0)
@@ -257,4 +277,11 @@ void optimizer_step(Builder *b, const Node *node, Values *results)
         clip_gradients(&u);
     FOR_EACH (weight, u.weights)
         update_weight(&u, &weight);
+
+    /* As under torch.no_grad(): a later loss takes the new weights as they are. */
+    FOR_EACH (place, node->writes) {
+        Value **written = &results->items[place_at];
+        if (*written != operand(node, place))
+            *written = ir_op(b, "detach", VALUES(*written), NULL);
+    }
 }

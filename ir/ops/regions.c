@@ -114,19 +114,31 @@ static Value *copy_of(const Map *copies, Value *value)
     return value && value->kind != VALUE_CONSTANT ? value_map_get(copies, value) : value;
 }
 
-/* A replayed print_tensor still has its gradient to print. */
-static void silence(Builder *b, Node *node)
+bool prepare_replay(Builder *b, Node *copy, const Node *model)
 {
-    const OpDef *op = node->op;
-    if (!(op->flags & OP_EFFECT) || op != op_named("print_tensor"))
-        return;
-    node->attrs = arena_copy(b->arena, node->attrs, (size_t)op_attr_count(op) * sizeof(Attr));
-    node->attrs[op_attr_index(op, "print_self")].integer = false;
+    const OpDef *op = model->op;
+    if (!(op->flags & OP_EFFECT))
+        return true;
+    if (model->out.count == 0)
+        return false;
+    if (op->primitive == PRIM_CALL_CPU && !attr_int(model, "repeatable"))
+        bail(STATUS_UNSUPPORTED,
+             "the gradient of a loop, a branch or a graph runs it again, and so would call \"%s\" "
+             "twice: give its call_cpu_op \"repeatable\": true, or move it outside",
+             attr_text(model, "id"));
+    /* It stays, for it may have its gradient to print. */
+    if (op == op_named("print_tensor")) {
+        copy->attrs = arena_copy(b->arena, copy->attrs, (size_t)op_attr_count(op) * sizeof(Attr));
+        copy->attrs[op_attr_index(op, "print_self")].integer = false;
+    }
+    return true;
 }
 
 static void copy_node(Builder *b, const Node *model, Map *copies, bool is_replay)
 {
     Node *node = node_like(b, model, model->in);
+    if (is_replay && !prepare_replay(b, node, model))
+        return;
     node->origin = model->origin;
     node->is_backward |= model->is_backward;
     for (int i = 0; i < node->in.count; i++)
@@ -140,8 +152,6 @@ static void copy_node(Builder *b, const Node *model, Map *copies, bool is_replay
         result->first_version = original->first_version;
         value_map_put(b->arena, copies, original, result);
     }
-    if (is_replay)
-        silence(b, node);
     PUSH(b->arena, &b->region->nodes, node);
 }
 
@@ -150,10 +160,8 @@ static Values copy_region(Builder *b, const Region *region, Values arguments, bo
     Map copies = {0};
     for (int i = 0; i < arguments.count; i++)
         value_map_put(b->arena, &copies, region->inputs.items[i], arguments.items[i]);
-    FOR_EACH (node, region->nodes) {
-        if (!is_replay || node->out.count > 0)
-            copy_node(b, node, &copies, is_replay);
-    }
+    FOR_EACH (node, region->nodes)
+        copy_node(b, node, &copies, is_replay);
     Values outputs = {0};
     FOR_EACH (output, region->outputs)
         PUSH(b->arena, &outputs, copy_of(&copies, output));

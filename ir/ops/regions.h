@@ -31,8 +31,12 @@ Values ir_branch_end(Builder *b, const Branch *branch, Values else_results);
 /* Builds a copy of a region's nodes on `arguments`, and returns its outputs. */
 Values ir_inline_region(Builder *b, const Region *region, Values arguments);
 
-/* The same for a region that has run already: the copy neither prints nor watches. */
+/* The same for a region that has run already, whose effects are not to happen again. */
 Values ir_replay_region(Builder *b, const Region *region, Values arguments);
+
+/* Makes `copy` fit to run after `model` has. Returns false if it is to be left out, and bails if it
+ * might give other results. */
+bool prepare_replay(Builder *b, Node *copy, const Node *model);
 
 /* `count` items of a list from `first` on, sharing its storage. */
 static inline Values values_part(Values values, int first, int count)

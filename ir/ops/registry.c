@@ -62,13 +62,16 @@ const OpFamily op_families[] = {
 };
 
 const OpAlias op_aliases[] = {
+    {"call_with_info", "call"},
     {"clamp", "clip"},
+    {"conditional_with_info", "conditional"},
     {"internal_cast", "cast"},
     {"lamb_updater", "adam_updater"},
     {"nearbyint", "round"},
     {"nop", "identity"},
     {"print_ipu_tensor", "print_tensor"},
     {"rename", "identity"},
+    {"repeat_with_info", "repeat"},
     {"tied_gather", "gather"},
     {0},
 };

@@ -140,7 +140,8 @@ const OpDef shape_ops[] = {
      .doc = "A tensor of zeros, whichever `init_type` is asked for.",
      .example = "{\"shape\": [2, 3]} -> float32[2,3]",
      .attrs = ATTR_SPECS({"shape", ATTR_INTS, ATTR_REQUIRED}, DTYPE_ATTR("dtype", DTYPE_FLOAT32),
-                         CHOICE_ATTR("init_type", "zero", "undef")),
+                         CHOICE_ATTR("init_type", "zero", "undef"), {"meta_shape", ATTR_INTS}),
+     .naming_attr = "name",
      .decompose = init_decompose},
     {0},
 };

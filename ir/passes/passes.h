@@ -13,6 +13,9 @@ void pass_cse(Module *module);
 void pass_sparse_updates(Module *module);
 void pass_dce(Module *module);
 
+/* Makes a step fail if the replicas that share a variable assign it different values. */
+void pass_guard_shards(Module *module);
+
 /* Bails with STATUS_INTERNAL unless each value is defined once, before its uses in its own region,
  * and regions fit their nodes. `infers_types` also runs every shape rule again. */
 void module_verify(const Module *module, bool infers_types);

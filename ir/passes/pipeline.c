@@ -23,6 +23,7 @@ static const Pass optimizer[] = {
     {"cse", PASS_CSE, pass_cse},
     {"sparse_updates", PASS_SIMPLIFY, pass_sparse_updates},
     {"dce", PASS_DCE, pass_dce},
+    {"guard_shards", ALWAYS, pass_guard_shards},
     {"recompute", PASS_RECOMPUTE, pass_recompute},
     {0},
 };

@@ -19,6 +19,24 @@ Operand operand_whole(Arena *arena, const Plan *plan, int buffer)
     };
 }
 
+static void mark_if_input(const Plan *plan, int buffer, bool *marks)
+{
+    if (plan->buffers.items[buffer].space == SPACE_INPUT)
+        marks[plan->buffers.items[buffer].slot] = true;
+}
+
+const bool *plan_inputs_read(Arena *arena, const Plan *plan)
+{
+    bool *is_read = NEW_ARRAY(arena, bool, plan->inputs.count);
+    FOR_EACH (step, plan->main.steps) {
+        FOR_EACH (read, step->reads)
+            mark_if_input(plan, read.buffer, is_read);
+    }
+    FOR_EACH (result, plan->main.results)
+        mark_if_input(plan, result, is_read);
+    return is_read;
+}
+
 const char *step_kind_name(StepKind kind)
 {
     static const char *const names[STEP_KIND_COUNT] = {
@@ -44,6 +62,7 @@ const char *step_kind_name(StepKind kind)
         [STEP_PRINT] = "print",
         [STEP_WATCH] = "watch",
         [STEP_CALL_CPU] = "call_cpu",
+        [STEP_AGREE] = "agree",
     };
     return names[kind];
 }

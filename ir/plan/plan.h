@@ -96,6 +96,7 @@ typedef enum StepKind {
     STEP_PRINT,      /* `text` is the title. params: a style, as in print_style.h. */
     STEP_WATCH,      /* `text` is the tensor. params: finite. */
     STEP_CALL_CPU,   /* `text` is the function. */
+    STEP_AGREE,      /* `text` is the complaint. params: stride, group_size. */
     STEP_KIND_COUNT
 } StepKind;
 
@@ -171,6 +172,9 @@ int plan_add_buffer(Arena *arena, Plan *plan, int64_t bytes, const char *name);
 
 /* All of a buffer, as bytes. */
 Operand operand_whole(Arena *arena, const Plan *plan, int buffer);
+
+/* For each input, whether a step reads it or it is returned. */
+const bool *plan_inputs_read(Arena *arena, const Plan *plan);
 
 const char *step_kind_name(StepKind kind);
 

@@ -28,6 +28,7 @@ static const Runner *const runners[STEP_KIND_COUNT] = {
     [STEP_PRINT] = &print_runner,
     [STEP_WATCH] = &watch_runner,
     [STEP_CALL_CPU] = &call_cpu_runner,
+    [STEP_AGREE] = &agree_runner,
 };
 
 static const Runner *const preferred_runners[STEP_KIND_COUNT] = {

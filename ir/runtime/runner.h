@@ -61,6 +61,7 @@ extern const Runner all_reduce_runner;
 extern const Runner all_gather_runner;
 extern const Runner print_runner;
 extern const Runner watch_runner;
+extern const Runner agree_runner;
 extern const Runner call_cpu_runner;
 
 /* These are offered a step first, and decline it by preparing NULL. */

@@ -162,6 +162,16 @@ static void load(Running *job)
         restore_checkpoint(job);
 }
 
+static void show_prints(const Run *failed)
+{
+    Writer writer = {0};
+    Error refusal;
+    run_put_prints_field(&writer, failed);
+    if (writer.size > 0 && writer_finish(&writer, &refusal) == STATUS_OK)
+        fprintf(stderr, "%s\n", writer.bytes);
+    writer_free(&writer);
+}
+
 static void run(void *context)
 {
     Running *job = context;
@@ -177,6 +187,8 @@ static void run(void *context)
             fprintf(stderr, "Saved step %" PRId64 " to %s\n", instance_step(job->instance),
                     job->save.name);
     }
+    if (status != STATUS_OK)
+        show_prints(job->run);
     or_bail(status);
     write_outputs(job);
 }

@@ -110,6 +110,9 @@ static void write_op(Writer *page, const OpDef *op)
         write_attr(page, spec);
         write_text(page, spec[1].name ? "" : "\n");
     }
+    if (op->naming_attr)
+        write_format(page, "- The attribute `%s` is another way to give the op's `name`.\n",
+                     op->naming_attr);
     write_other_names(page, op);
     if (op->example)
         write_format(page, "- Example: `%s`\n", op->example);

@@ -81,6 +81,43 @@ class Using(InstanceTest):
         outputs = self.client.run(f"/v1/artifacts/{snapshot['id']}", {"by": 1}, "?steps=2")
         self.assertEqual(outputs, {"sum": [8, 8]})
 
+    def test_a_snapshot_that_only_predicts_needs_no_targets(self):
+        document = {
+            "inputs": [declare("x", []), declare("target", [])],
+            "variables": [declare("w", [], data=1)],
+            "ops": [
+                op("mul", ["w", "x"], "y"),
+                op("sub", ["y", "target"], "error"),
+                op("sumsquare", ["error"], "loss"),
+                op("minimize", ["loss"], lr=0.5),
+            ],
+            "outputs": ["loss"],
+        }
+        instance = self.client.instance(document)
+        self.refused(422, "invalid", "POST", f"{instance}/run", {"inputs": {"x": 1}})
+        self.client.run(instance, {"x": 1, "target": 3})
+        wanted = {"outputs": ["y"], "options": {"inference": True}}
+        snapshot = "/v1/artifacts/" + self.client.post(f"{instance}/snapshot", wanted)["id"]
+        self.assertEqual(self.client.run(snapshot, {"x": 2}), {"y": 6})
+        self.refused(422, "invalid", "POST", f"{snapshot}/run?fetch=loss", {"inputs": {"x": 2}})
+        for query, more in ("loss", {"loss": 4}), ("loss", {"loss": 4}), ("error", {"error": 2}):
+            outputs = self.client.run(snapshot, {"x": 2, "target": 4}, f"?fetch={query}")
+            self.assertEqual(outputs, {"y": 6, **more})
+
+    def test_a_failed_run_gives_what_it_printed(self):
+        document = {
+            "inputs": [declare("n", [], "int32")],
+            "ops": [
+                op("negate", ["n"], "m"),
+                op("print_tensor", ["m"], title="m"),
+                op("div", [6, "n"], "y"),
+            ],
+            "outputs": ["y"],
+        }
+        path = self.client.instance(document) + "/run?steps=3"
+        problem = self.refused(422, "run_failed", "POST", path, {"inputs": {"n": [2, 0, 1]}})
+        self.assertEqual(problem["prints"], ["m: int32[] -2", "m: int32[] 0"])
+
 
 class Restarting(InstanceTest):
     def test_crash_goes_back_to_the_last_save(self):

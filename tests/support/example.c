@@ -30,7 +30,6 @@ static const char *const needs_context[] = {
     "minimize",
     "vjp",
     "assign",
-    "call_cpu_op",
     "set_matmul_serialization",
 };
 

@@ -59,6 +59,14 @@ void put_init(Writer *writer, DType dtype, const Init *init)
     put_close(writer, '}');
 }
 
+void put_meta_shape_field(Writer *writer, const Declaration *declaration)
+{
+    if (!declaration->meta_shape)
+        return;
+    put_key(writer, "meta_shape");
+    put_ints(writer, declaration->meta_shape->dims, declaration->meta_shape->rank);
+}
+
 void put_location(Writer *writer, Location location)
 {
     put_open(writer, '{');

@@ -22,6 +22,9 @@ void put_data_field(Writer *writer, const Type *type, const Data *data);
 void put_literal_tensor(Writer *writer, const Value *constant);
 
 void put_init(Writer *writer, DType dtype, const Init *init);
+/* Writes nothing unless it has one. */
+void put_meta_shape_field(Writer *writer, const Declaration *declaration);
+
 void put_location(Writer *writer, Location location);
 void put_grouping(Writer *writer, Grouping grouping);
 void put_options(Writer *writer, const Options *options, Defaults defaults);

@@ -246,14 +246,20 @@ static void read_input(Reader *r, Graph *graph, const json_t *entry)
 {
     enum {
         BY_REF = 2,
+        META_SHAPE,
         INPUT_NAME
     };
-    static const char *const keys[] = {"dtype", "shape", "by_ref", "name", "scope", NULL};
+    static const char *const keys[] = {"dtype", "shape", "by_ref", "meta_shape",
+                                       "name",  "scope", NULL};
     Fields fields = read_fields(r, entry, keys);
     Type type = read_type(r, &fields, true);
     Declaration declaration = {0};
     if (optional_field(r, &fields, BY_REF))
         declaration.by_ref = read_bool(r, fields.values[BY_REF]);
+    if (optional_field(r, &fields, META_SHAPE)) {
+        Shape whole = read_shape(r, fields.values[META_SHAPE]);
+        declaration.meta_shape = arena_copy(&r->ir->arena, &whole, sizeof whole);
+    }
     graph_declare(graph, VALUE_INPUT, read_name(r, graph, &fields, INPUT_NAME), &type,
                   &declaration);
 }

@@ -234,9 +234,10 @@ static Value *read_tensor_reference(Reader *r, const Graph *graph, const json_t 
 static void require_known_attrs(Reader *r, const OpDef *op, const json_t *object)
 {
     int count = op_attr_count(op);
-    const char **names = NEW_ARRAY(&r->scratch, const char *, count + 1);
+    const char **names = NEW_ARRAY(&r->scratch, const char *, count + 2);
     for (int i = 0; i < count; i++)
         names[i] = op->attrs[i].name;
+    names[count] = op->naming_attr;
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)object, key, value)
@@ -263,10 +264,22 @@ static void read_attrs(Reader *r, Builder *b, const Graph *graph, Node *node, co
     }
 }
 
-static Naming read_naming(Reader *r, const Fields *fields)
+static const char *read_hint(Reader *r, const Fields *fields, const OpDef *op)
+{
+    const json_t *attrs = op->naming_attr ? optional_field(r, fields, ATTRS_KEY) : NULL;
+    const json_t *value = attrs ? json_object_get(attrs, op->naming_attr) : NULL;
+    if (!value || json_is_null(value))
+        return read_optional_text(r, fields, NAME);
+    enter_key(r, op->naming_attr);
+    const char *hint = read_text(r, value);
+    leave(r);
+    return hint;
+}
+
+static Naming read_naming(Reader *r, const Fields *fields, const OpDef *op)
 {
     Naming naming = {.scope = read_optional_text(r, fields, SCOPE)};
-    naming.hint = read_optional_text(r, fields, NAME);
+    naming.hint = read_hint(r, fields, op);
     const json_t *list = optional_field(r, fields, OUTPUTS);
     naming.output_count = read_length(r, list);
     const char **outputs = NEW_ARRAY(&r->scratch, const char *, naming.output_count);
@@ -294,7 +307,7 @@ void read_op(Reader *r, Graph *graph, const json_t *entry)
     if (optional_field(r, &fields, ATTRS_KEY))
         read_attrs(r, &b, graph, node, fields.values[ATTRS_KEY]);
     read_scalar_literals(r, &b, graph, node, optional_field(r, &fields, INPUTS));
-    Naming naming = read_naming(r, &fields);
+    Naming naming = read_naming(r, &fields, op);
     r->op_name = NULL;
 
     leave_fields(r, &fields);

@@ -222,7 +222,7 @@ DType read_dtype(Reader *r, const json_t *value)
     bail_suggesting(nearest.nearest, malformed(r), "unknown dtype \"%s\"", spelling);
 }
 
-static Shape read_shape(Reader *r, const json_t *value)
+Shape read_shape(Reader *r, const json_t *value)
 {
     Shape shape = {0};
     int rank = read_length(r, value);

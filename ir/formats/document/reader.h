@@ -80,6 +80,7 @@ void read_op(Reader *r, Graph *graph, const json_t *entry);
 Value *read_literal_tensor(Reader *r, const json_t *object);
 
 /* {"stride", "group_size"}, with 0 for one that is left out. */
+Shape read_shape(Reader *r, const json_t *value);
 Grouping read_grouping(Reader *r, const json_t *object);
 
 /* Changes the options that `object` gives. */

@@ -66,6 +66,7 @@ static void put_declaration(Writing *w, const Value *tensor, const Data *data)
         put_data_field(writer, &tensor->type, data);
     if (tensor->declaration->by_ref)
         put_bool_field(writer, "by_ref", true);
+    put_meta_shape_field(writer, tensor->declaration);
     if (tensor->kind == VALUE_VARIABLE)
         put_variable_fields(w, tensor, data);
     put_close(writer, '}');

@@ -237,7 +237,7 @@ static void gelu_slope_gradient(Builder *b, const Node *node, Gradient *g)
 
 const OpDef unary_ops[] = {
     {UNARY("identity", PRIM_IDENTITY, DTYPES_ALL, "The same value under a new name.", ""),
-     .gradient = gradient_unchanged},
+     .naming_attr = "output_name", .gradient = gradient_unchanged},
     {UNARY("negate", PRIM_NEGATE, DTYPES_NUMBER, "-t.", ""), .gradient = negate_gradient},
     {UNARY("abs", PRIM_ABS, DTYPES_REAL, "Absolute value.", ""), .gradient = abs_gradient},
     {UNARY("sign", PRIM_SIGN, DTYPES_REAL, "-1 or 1. Zeros and NaN give themselves.", ""),

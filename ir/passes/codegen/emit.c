@@ -77,6 +77,7 @@ static const struct {
     [STEP_PRINT] = {{"style"}, "title"},
     [STEP_WATCH] = {{"finite"}, "tensor"},
     [STEP_CALL_CPU] = {.text = "id"},
+    [STEP_AGREE] = {{"stride", "group_size"}, "complaint"},
 };
 
 static void copy_attrs(Emitter *e, Step *step, const Node *node)

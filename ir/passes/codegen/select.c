@@ -225,6 +225,7 @@ static void select_node(Selector *s, const Node *node)
         [PRIM_PRINT] = STEP_PRINT,
         [PRIM_WATCH] = STEP_WATCH,
         [PRIM_CALL_CPU] = STEP_CALL_CPU,
+        [PRIM_AGREE] = STEP_AGREE,
     };
     Primitive primitive = node->op->primitive;
     s->node = node;

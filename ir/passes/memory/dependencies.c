@@ -1,6 +1,7 @@
-/* A step needs the writers of what it reads, and the effect before it. It also has wishes: to
- * overwrite a value in place, it must follow that value's other readers, and for a variable all
- * that can fail. Wishes may form cycles, as in a swap; those that do are dropped, and cost a copy.
+/* A step needs the writers of what it reads, and if it has an effect or can fail, the effect before
+ * it. It also has wishes: to overwrite a value in place, it must follow that value's other readers,
+ * and for a variable all that can fail. Wishes may form cycles, as in a swap; those that do are
+ * dropped, and cost a copy.
  */
 #include "ir/passes/memory/dependencies.h"
 
@@ -80,10 +81,10 @@ static void add_needs(Analysis *a)
     int last_effect = NO_STEP;
     FOR_EACH (step, a->block->steps) {
         add_data_needs(a, step, step_at);
-        if (step->has_effect) {
+        if (step->has_effect || step->can_fail)
             need(a, last_effect, step_at);
+        if (step->has_effect)
             last_effect = step_at;
-        }
         if (step_may_stop_run(step))
             need(a, step_at, a->commit);
     }

@@ -56,6 +56,21 @@ static Status run_all_gather(const Step *step, const void *prepared, const Frame
     return STATUS_OK;
 }
 
+static Status run_agree(const Step *step, const void *prepared, const Frame *frame)
+{
+    (void)prepared;
+    const Operand *in = step->reads.items;
+    const Frame *first = member_frame(frame, step_grouping(step), 0);
+    size_t bytes = (size_t)(operand_count(in) * dtype_size(in->dtype));
+    if (frame == first || memcmp(operand_data(frame, in), operand_data(first, in), bytes) == 0)
+        return STATUS_OK;
+    return fail(frame->error, STATUS_RUN_FAILED,
+                "%s differs between replicas %d and %d: combine it with replicated_all_reduce, or "
+                "turn replicated_tensor_sharding off",
+                step->text, first->replica, frame->replica);
+}
+
 const Runner replica_index_runner = {.run = run_replica_index};
 const Runner all_reduce_runner = {.run = run_all_reduce, .is_collective = true};
 const Runner all_gather_runner = {.run = run_all_gather, .is_collective = true};
+const Runner agree_runner = {.run = run_agree, .is_collective = true};

@@ -27,6 +27,11 @@ static const struct {
     /* A shard remembers the shape that it came from, through elementwise ops. */
     {"s = replica_sharded_slice x; d = mul s 2; y = replicated_all_gather d",
      "[[2,40,-4], [2,40,-4], [2,40,-4], [2,40,-4]]"},
+    {"s = replica_sharded_slice x; z = init {'shape': [1]}; i = cast z {'data_type': 'int32'};"
+     "d = sub i s; y = replicated_all_gather d",
+     "[[-1,-20,2], [-1,-20,2], [-1,-20,2], [-1,-20,2]]"},
+    {"z = init {'shape': [1], 'meta_shape': [1, 2]}; y = replicated_all_gather z {'group': [1, 2]}",
+     "[[[0,0]], [[0,0]], [[0,0]], [[0,0]]]"},
     {"p = slice x {'stop': 2}; y = replicated_slice p {'group': [1, 2]}", "[1, 20, 3, 40]"},
     {"y = replica_index", "[0, 1, 2, 3]"},
 };
@@ -42,6 +47,79 @@ START_TEST(four_replicas_give_their_values)
     model_free(model);
 }
 
+START_TEST(an_input_may_be_a_shard)
+{
+    Model *model = model_compile(
+        shorthand("input x int32[2] {'meta_shape': [3, 1]}; y = replicated_all_gather x;"
+                  "options {'replication_factor': 2}; return y"),
+        NULL);
+    model_run(model, "{'x': [[1, 2], [3, 0]]}", NULL);
+    assert_output(model, "y", "[[[1], [2], [3]], [[1], [2], [3]]]", 0);
+    model_free(model);
+}
+
+/* Replicas 0 and 1 share one copy of w, and 2 and 3 another. */
+static Model *compile_with_shards(const char *ops)
+{
+    return model_compile(
+        shorthand(
+            "options {'replication_factor': 4}; input x float32[2]; variable n int32[] {'data': 0};"
+            "variable w float32[2] {'init': {'kind': 'fill', 'value': 1}, 'replica_grouping': "
+            "{'group_size': 2},"
+            " 'location': {'replicated_tensor_sharding': 'On'}}; add_ n 1; %s; return n",
+            ops),
+        NULL);
+}
+
+static const char agreeing[] = "{'x': [[1, 2], [1, 2], [3, 4], [3, 4]]}";
+static const char differing[] = "{'x': [[1, 2], [1, 2], [3, 4], [2, 5]]}";
+
+static const struct {
+    const char *ops;
+    const char *agreed_w;
+    const char *complaint;
+} doubtful[] = {
+    {"add_ w x", "[[2,3], [4,5]]",
+     "w is sharded, but its new value differs between replicas 2 and 3"},
+    {"s = replicated_all_reduce x {'group': [2, 2]}; assign w s", "[[4,6], [4,6]]",
+     "its new value"},
+    /* It takes a second pass for x to reach w. */
+    {"a = start_for_loop w; assign w a; end_for_loop x {'trip_count': 2}", "[[1,2], [3,4]]",
+     "its new value"},
+    {"m = min x; c = greater m 2; start_if_block c; add_ w 1; end_if_block", "[[1,1], [2,2]]",
+     "its new value"},
+    {"r = min x; l = sum w; minimize l {'lr': {'tensor': 'r'}}", "[[0,0], [-2,-2]]",
+     "its \"lr\" differs"},
+};
+
+START_TEST(members_must_assign_a_sharded_variable_alike)
+{
+    Model *model = compile_with_shards(doubtful[_i].ops);
+    model_run(model, agreeing, NULL);
+    assert_run_fails(model, differing, NULL, STATUS_RUN_FAILED, doubtful[_i].complaint);
+    assert_tensor(model_variable(model, "w"), doubtful[_i].agreed_w, 0);
+    assert_tensor(model_variable(model, "n"), "1", 0);
+    model_free(model);
+}
+
+static const char *const beyond_doubt[] = {
+    "s = replicated_all_reduce x; add_ w s",
+    "p = mul w x; l = sum p; minimize l {'optimizer': 'lamb', 'max_grad_norm': 1, "
+    "'accumulate_steps': 2}",
+    "start_for_loop; p = mul w x; l = sum p; r = min x; minimize l {'lr': {'tensor': 'r'}, "
+    "'momentum': 0.5};"
+    "end_for_loop {'trip_count': 2}",
+};
+
+START_TEST(no_weight_is_compared_after_an_all_reduce)
+{
+    Model *model = compile_with_shards(beyond_doubt[_i]);
+    FOR_EACH (step, artifact_plan(model->artifact)->main.steps)
+        ck_assert(step->kind != STEP_AGREE || step->reads.items[0].dtype != DTYPE_FLOAT32);
+    model_run(model, agreeing, NULL);
+    model_free(model);
+}
+
 START_TEST(group_must_fit_the_replicas)
 {
     assert_compile_fails(shorthand("input x float32[]; replicated_all_reduce x {'group': [1, 3]};"
@@ -52,5 +130,9 @@ START_TEST(group_must_fit_the_replicas)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, four_replicas_give_their_values, 0, COUNT_OF(cases));
+    tcase_add_test(tests, an_input_may_be_a_shard);
+    tcase_add_loop_test(tests, members_must_assign_a_sharded_variable_alike, 0, COUNT_OF(doubtful));
+    tcase_add_loop_test(tests, no_weight_is_compared_after_an_all_reduce, 0,
+                        COUNT_OF(beyond_doubt));
     tcase_add_test(tests, group_must_fit_the_replicas);
 }

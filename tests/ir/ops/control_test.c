@@ -65,7 +65,23 @@ static const Case cases[] = {
      "end_for_loop {'trip_count': 2}; return a;" W
      "u = call w {'graph': 'g'}; y = call u {'graph': 'g'}; return y",
      NULL, "[46,62]", "[46,62]"},
-    {W "add_ w 1; y = identity w; options {'inference': true}; return y", NULL, "[2,3]", "[2,3]"},
+    /* Inference drops the writes to variables, wherever they stand, and no others. */
+    {W "u = add_ w 1; mul_ u 2; y = concat u w; options {'inference': true}; return y", NULL,
+     "[4,6,1,2]", "[4,6,1,2]"},
+    {BUMP W
+     "start_for_loop; call w {'graph': 'bump'}; end_for_loop {'trip_count': 2}; u = identity w;"
+     "call u {'graph': 'bump'}; y = concat u w; options {'inference': true}; return y",
+     NULL, "[11,12,1,2]", "[11,12,1,2]"},
+    {W "l = sum w; minimize l {'lr': 1}; y = identity w; options {'inference': true}; return y",
+     NULL, "[1,2]", "[1,2]"},
+    /* A later gradient takes an optimizer's step as it is: v becomes v - w, and y is that. */
+    {W "variable v float32[2] {'data': [5, 7]}; p = mul v w; l = sum p; minimize l v {'lr': 1};"
+       "q = mul v w; m = sum q; y = grad m w; return y",
+     NULL, "[4,5]", "[3,3]"},
+    /* A twin leaves the default name free, and some ops take a name as an attribute. */
+    {W "add_ w 1; t = negate w; identity t {'output_name': 'u'}; init {'shape': [1], 'name': 'z'};"
+       "y = concat u z; return y",
+     NULL, "[-2,-3,0]", "[-3,-4,0]"},
 };
 
 START_TEST(program_gives_its_values)

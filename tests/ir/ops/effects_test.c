@@ -1,7 +1,7 @@
 /* Ops that return their operand, and what else they do. */
 #include <string.h>
 
-#include "tests/support/run.h"
+#include "tests/support/shorthand.h"
 #include "tests/support/suite.h"
 
 static const struct {
@@ -57,6 +57,19 @@ static Model *run_product(const char *op, const char *attrs)
     model_run(model, NULL, NULL);
     arena_free(&arena);
     return model;
+}
+
+START_TEST(a_gradient_graph_does_not_print_again)
+{
+    Model *model = model_compile(
+        shorthand(
+            "graph f; input a float32[]; b = print_tensor a {'title': 'a'}; return b;"
+            "input x float32[]; y = call x {'graph': 'f'};"
+            "g = vjp x x {'graph': 'f', 'grads_provided': [0], 'grads_required': [0]}; return g"),
+        NULL);
+    model_run(model, "{'x': 2}", NULL);
+    ck_assert_ptr_nonnull(strstr(model_reply(model), "\"prints\":[\"a: float32[] 2.0\"]"));
+    model_free(model);
 }
 
 typedef struct Products {
@@ -126,6 +139,7 @@ START_TEST(keep_precision_adds_the_parts_in_float32)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_print_follows_its_style, 0, COUNT_OF(styles));
+    tcase_add_test(tests, a_gradient_graph_does_not_print_again);
     tcase_add_test(tests, a_proportion_caps_the_workspace);
     tcase_add_loop_test(tests, serialization_splits_the_product, 0, COUNT_OF(serializations));
     tcase_add_test(tests, keep_precision_adds_the_parts_in_float32);

@@ -1,8 +1,10 @@
 /* Runs the example of every op in the registry, and checks its gradients. */
 #include <math.h>
+#include <string.h>
 
 #include "ir/ops/registry.h"
 #include "ir/ops/rules.h"
+#include "ir/runtime/plugin.h"
 #include "tests/support/example.h"
 #include "tests/support/run.h"
 #include "tests/support/suite.h"
@@ -18,6 +20,21 @@ static double tolerance_of(DType dtype)
         [DTYPE_BFLOAT16] = 2e-2,   [DTYPE_FLOAT32] = 1e-5,    [DTYPE_FLOAT64] = 1e-12,
     };
     return tolerances[dtype_part(dtype)];
+}
+
+static const char *copy_floats(const GraphkilnCall *call)
+{
+    memcpy(call->results[0].data, call->inputs[0].data, call->inputs[0].count * sizeof(float));
+    return NULL;
+}
+
+/* Stands in for the plugin that the example of call_cpu_op names. */
+static void add_plugin(void)
+{
+    static const GraphkilnFunction functions[] = {{"sort", copy_floats}, {0}};
+    static const GraphkilnPlugin plugin = {GRAPHKILN_PLUGIN_VERSION, functions};
+    Error error;
+    ck_assert_int_eq(plugin_add(&plugin, &error), STATUS_OK);
 }
 
 static Model *run_example(const char *document, const char *inputs, const Setup *setup)
@@ -236,6 +253,7 @@ START_TEST(variants_match_finite_differences)
 void add_tests(TCase *tests)
 {
     int count = runnable_op_count();
+    tcase_add_unchecked_fixture(tests, add_plugin, NULL);
     tcase_add_test(tests, every_public_op_has_a_doc_and_an_example);
     tcase_add_loop_test(tests, the_example_agrees_on_every_dtype_and_instruction_set, 0, count);
     tcase_add_loop_test(tests, two_orders_of_gradient_match_finite_differences, 0, count);

@@ -1,6 +1,6 @@
 #include "ir/runtime/plugin.h"
 
-#include "tests/support/run.h"
+#include "tests/support/shorthand.h"
 #include "tests/support/suite.h"
 
 /* Sums the rows of an int32 matrix, and refuses a negative element. */
@@ -55,6 +55,28 @@ START_TEST(compiles_without_the_plugin_but_does_not_run)
 }
 END_TEST
 
+static const char *scaling_loop(const char *repeatable)
+{
+    return shorthand(
+        "input x float32[]; input m int32[1,2]; a = start_for_loop x;"
+        "s = call_cpu_op m {'id': 'sum_rows', 'results': [{'dtype': 'int32', 'shape': []}], "
+        "'repeatable': %s};"
+        "k = cast s {'data_type': 'float32'}; b = mul a k; c = end_for_loop b {'trip_count': 2};"
+        "y = grad c x; return y",
+        repeatable);
+}
+
+START_TEST(a_gradient_calls_again_only_what_is_repeatable)
+{
+    ck_assert_int_eq(plugin_add(&plugin, &error), STATUS_OK);
+    assert_compile_fails(scaling_loop("false"), STATUS_UNSUPPORTED, "call \"sum_rows\" twice");
+    Model *model = model_compile(scaling_loop("true"), NULL);
+    model_run(model, "{'x': 1, 'm': [[1, 2]]}", NULL);
+    assert_output(model, "y", "9", 0);
+    model_free(model);
+}
+END_TEST
+
 START_TEST(refuses_a_bad_plugin)
 {
     assert_error(plugin_add(&(GraphkilnPlugin){0, functions}, &error), &error, STATUS_UNSUPPORTED,
@@ -69,5 +91,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, calls_a_function);
     tcase_add_test(tests, compiles_without_the_plugin_but_does_not_run);
+    tcase_add_test(tests, a_gradient_calls_again_only_what_is_repeatable);
     tcase_add_test(tests, refuses_a_bad_plugin);
 }
