@@ -1,6 +1,8 @@
 /* How an op joins a Graph: its hook runs, it is checked, and its results are named. */
 #include "ir/core/ir_private.h"
 
+#include <inttypes.h>
+
 typedef struct Addition {
     Graph *graph;
     Node *node;
@@ -122,10 +124,14 @@ static void note_twin_write(Graph *graph, const Node *node)
              target->name, type_text(&target->type).text);
 }
 
-static const char *name_hint(Arena *arena, const Node *node, const Naming *naming)
+static const char *name_hint(Graph *graph, const Node *node, const Naming *naming)
 {
+    Arena *arena = &graph->ir->arena;
     if (naming->hint)
         return naming->hint;
+    /* Hardly anyone reads a twin's result, so it leaves the plain name free. */
+    if (node->is_twin)
+        return arena_format(arena, "t" NAME_SUFFIX "%" PRId64, graph->state.next_suffix);
     if (!(node->op->flags & OP_NAMED_BY_DTYPE))
         return "t";
     const char *input = node->in.items[0]->name;
@@ -138,10 +144,7 @@ static const char *result_name(const Addition *addition, int index)
     Arena *arena = &addition->graph->ir->arena;
     const Naming *naming = &addition->naming;
     const char *given = naming->output_count ? naming->outputs[index] : NULL;
-    /* Hardly anyone reads such a result, so it leaves the plain names free. */
-    if (!given && !naming->hint && addition->node->is_twin)
-        return graph_unique_name(addition->graph, addition->node->in.items[0]->name);
-    const char *base = given ? given : name_hint(arena, addition->node, naming);
+    const char *base = given ? given : name_hint(addition->graph, addition->node, naming);
     const char *name = scoped_name(arena, naming->scope, base);
     return given ? name : graph_unique_name(addition->graph, name);
 }

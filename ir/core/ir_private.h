@@ -4,6 +4,9 @@
 
 #include "ir/core/ir.h"
 
+/* With a number after it, it makes a generated name unique. */
+#define NAME_SUFFIX "__t"
+
 /* Puts the graph on the trail, so that an undo restores its lists and its state. */
 void graph_save(Graph *graph);
 

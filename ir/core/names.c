@@ -9,8 +9,6 @@
 
 #include "ir/core/spelling.h"
 
-#define SUFFIX "__t"
-
 enum {
     LONGEST_COUNTED_SUFFIX = 15 /* Digits. */
 };
@@ -62,9 +60,9 @@ static void count_suffix(Graph *graph, const char *name)
     const char *digits = end;
     while (digits > name && isdigit((unsigned char)digits[-1]))
         digits--;
-    size_t width = strlen(SUFFIX);
+    size_t width = strlen(NAME_SUFFIX);
     bool has_suffix = digits < end && (size_t)(digits - name) >= width &&
-                      memcmp(digits - width, SUFFIX, width) == 0;
+                      memcmp(digits - width, NAME_SUFFIX, width) == 0;
     if (!has_suffix || end - digits > LONGEST_COUNTED_SUFFIX)
         return;
     int64_t number = strtoll(digits, NULL, 10);
@@ -80,7 +78,7 @@ const char *graph_unique_name(Graph *graph, const char *hint)
     graph_save(graph);
     for (;;) {
         const char *name =
-            arena_format(arena, "%s" SUFFIX "%" PRId64, hint, graph->state.next_suffix++);
+            arena_format(arena, "%s" NAME_SUFFIX "%" PRId64, hint, graph->state.next_suffix++);
         if (!graph_find(graph, name))
             return name;
     }

@@ -68,8 +68,6 @@ Status artifact_file_write(Arena *arena, const char *document, size_t document_s
 /* The blobs that its document names, without their bytes. */
 Status artifact_blobs(const Artifact *artifact, Arena *arena, Pieces *blobs, Error *error);
 
-bool artifact_file_recognize(const void *bytes, size_t size);
-
 /* Checks every digest, and gives an Ir to compile as any other. `bytes` must outlive it. */
 Status artifact_file_read(const void *bytes, size_t size, Deadline *deadline, Ir **ir,
                           Error *error);

@@ -61,7 +61,7 @@ Status artifact_file_write(Arena *arena, const char *document, size_t document_s
     return attempt(write_file, &(Writing){arena, {document_size, document}, blobs, file}, error);
 }
 
-bool artifact_file_recognize(const void *bytes, size_t size)
+static bool artifact_file_recognize(const void *bytes, size_t size)
 {
     return safetensors_recognize(bytes, size);
 }

@@ -232,6 +232,18 @@ static Value *serialize(Builder *b, const Node *node, const Node *product, Seria
     return ir_convert(b, whole, dtype_of(node_result(product)));
 }
 
+/* `x` again, with the same reshapes and casts, from `whole` in place of the product's result.
+ * NULL if an identity lies between: it may be a checkpoint, or be what a gradient is taken for. */
+static Value *rebuild_from(Builder *b, const Value *x, const Node *product, Value *whole)
+{
+    if (x->producer == product)
+        return whole;
+    if (value_primitive(x) == PRIM_IDENTITY)
+        return NULL;
+    Value *source = rebuild_from(b, operand(x->producer, 0), product, whole);
+    return source ? builder_add(b, node_like(b, x->producer, VALUES(source))).items[0] : NULL;
+}
+
 /* Nothing is left to split if the product was folded, or if its name was assigned since. */
 static void serialization_decompose(Builder *b, const Node *node, Values *results)
 {
@@ -239,11 +251,10 @@ static void serialization_decompose(Builder *b, const Node *node, Values *result
     SerialMode mode = (SerialMode)attr_int(node, "mode");
     const Node *product = x->known || mode == SERIAL_NONE ? NULL : product_behind(x);
     int64_t length = product ? serial_length(product, mode) : 0;
-    if (length > 0 && length % attr_int(node, "factor") == 0) {
-        Value *whole = ir_convert(b, serialize(b, node, product, mode), dtype_of(x));
-        x = ir_reshape(b, whole, *shape_of(x));
-    }
-    give(b, results, x);
+    Value *in_parts = NULL;
+    if (length > 0 && length % attr_int(node, "factor") == 0)
+        in_parts = rebuild_from(b, x, product, serialize(b, node, product, mode));
+    give(b, results, in_parts ? in_parts : x);
 }
 
 const OpDef matmul_ops[] = {

@@ -30,7 +30,8 @@ StateLayout optimizer_state_layout(const Node *node)
     };
 }
 
-DType optimizer_dtype(const Value *weight)
+/* Updates are computed, and state is kept, in float32 at least. */
+static DType optimizer_dtype(const Value *weight)
 {
     return dtype_of(weight) == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
 }

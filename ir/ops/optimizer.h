@@ -30,9 +30,6 @@ typedef struct StateLayout {
 
 StateLayout optimizer_state_layout(const Node *node);
 
-/* Updates are computed, and state is kept, in float32 at least. */
-DType optimizer_dtype(const Value *weight);
-
 /* The decomposition of `minimize`. */
 void optimizer_step(Builder *b, const Node *node, Values *results);
 

@@ -1,15 +1,15 @@
 #include "ir/passes/rewrite.h"
 
+#include <assert.h>
 #include <math.h>
+#include <string.h>
 
 #include "ir/core/element.h"
 #include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
 
-#include <assert.h>
-#include <string.h>
-
-Value *value_current(Value *value)
+/* What now stands for `value`, which may be NULL. */
+static Value *value_current(Value *value)
 {
     while (value && value->replacement)
         value = value->replacement;

@@ -13,9 +13,6 @@ typedef bool (*RewriteRule)(Builder *b, Node *node, Values *results, void *conte
  * regions rewritten. A dropped result hands its name on to a replacement that has none. */
 void rewrite_region(Module *module, Region *region, RewriteRule rule, void *context);
 
-/* What now stands for `value`, which may be NULL. */
-Value *value_current(Value *value);
-
 /* The element that fills a tensor which is not empty, if that is known; or NULL. */
 const void *uniform_element(const Value *value);
 

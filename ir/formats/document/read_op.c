@@ -1,6 +1,9 @@
 /* An entry of "ops". */
 #include "ir/formats/document/reader.h"
 
+#include <inttypes.h>
+#include <string.h>
+
 #include "ir/core/element.h"
 #include "ir/formats/document/parts.h"
 #include "ir/formats/tensor_json.h"
@@ -17,15 +20,23 @@ enum {
 
 static const char *const keys[] = {"op", "inputs", "outputs", "attrs", "name", "scope", NULL};
 
+/* JSON has no such numbers, so they are spelled as in data. A tensor of that name comes first. */
+static bool spells_non_finite(const Graph *graph, const char *text)
+{
+    bool is_spelling = strcmp(text, "NaN") == 0 || strcmp(text + (*text == '-'), "Infinity") == 0;
+    return is_spelling && !graph_find(graph, text);
+}
+
+/* For an operand that read_operand() gave NULL for. */
 static bool is_scalar_literal(const json_t *value)
 {
-    return json_is_number(value) || json_is_boolean(value);
+    return !json_is_null(value);
 }
 
 /* Returns NULL for a skipped operand, and for a literal whose dtype is not settled yet. */
 static Value *read_operand(Reader *r, const Graph *graph, const json_t *value)
 {
-    if (json_is_string(value))
+    if (json_is_string(value) && !spells_non_finite(graph, json_string_value(value)))
         return graph_resolve(graph, json_string_value(value));
     if (json_is_object(value))
         return read_literal_tensor(r, value);
@@ -128,7 +139,7 @@ static void read_scalar_literals(Reader *r, Builder *b, const Graph *graph, Node
     DType shared = DTYPE_COUNT;
     for (int i = 0; i < node->operand_count; i++) {
         const json_t *value = json_array_get(list, (size_t)i);
-        if (!is_scalar_literal(value))
+        if (node->in.items[i] || !is_scalar_literal(value))
             continue;
         if (shared == DTYPE_COUNT)
             shared = shared_dtype(node, list);
@@ -244,6 +255,22 @@ static void require_known_attrs(Reader *r, const OpDef *op, const json_t *object
         find_key(r, "attribute", key, names);
 }
 
+/* A number attribute is kept as a double, which would change a 64-bit integer's low bits unseen.
+ * The largest is safe, for it saturates back to itself. */
+static void require_exact_number(const Node *node, const json_t *value)
+{
+    const Value *first = node_operand(node, 0);
+    if (!json_is_integer(value) || !first || !dtype_in(dtype_of(first), DTYPES_INT))
+        return;
+    int64_t number = json_integer_value(value);
+    bool saturates = number == INT64_MAX && dtype_of(first) != DTYPE_UINT64;
+    if (!saturates && (long double)(double)number != (long double)number)
+        bail(STATUS_INVALID,
+             "%" PRId64
+             " has more digits than this attribute keeps: use an op that takes it as an input",
+             number);
+}
+
 /* They are read in the op's order, so that the order of the keys leaves no trace. */
 static void read_attrs(Reader *r, Builder *b, const Graph *graph, Node *node, const json_t *object)
 {
@@ -256,6 +283,8 @@ static void read_attrs(Reader *r, Builder *b, const Graph *graph, Node *node, co
         if (!value || json_is_null(value))
             continue;
         enter_key(r, specs[i].name);
+        if (specs[i].kind == ATTR_FLOAT)
+            require_exact_number(node, value);
         if ((specs[i].flags & ATTR_MAY_BE_TENSOR) && json_is_object(value))
             node_set_tensor_attr(b, node, specs[i].name, read_tensor_reference(r, graph, value));
         else

@@ -22,7 +22,8 @@ enum {
 typedef struct Fuser {
     Arena *arena;
     const Unit *unit;
-    int *heavy_before; /* By position: how many earlier tasks are matmuls or opaque. */
+    int *heavy_before;   /* By position: how many earlier tasks are matmuls or opaque. */
+    int *effects_before; /* Likewise: how many have an effect. */
 } Fuser;
 
 static bool is_opaque(const Group *group)
@@ -217,9 +218,21 @@ static Group *last_sibling(const Group *group)
     return last;
 }
 
+/* A failure must not cut off the prints that came before it. */
+static bool could_fail_too_early(const Fuser *f, const Group *group, const Group *host)
+{
+    if (f->effects_before[host->position] == f->effects_before[group->position])
+        return false;
+    FOR_EACH (task, group->tasks) {
+        if (task->node && node_can_fail(task->node))
+            return true;
+    }
+    return false;
+}
+
 static bool try_rising(const Fuser *f, Group *group, Group *host)
 {
-    if (!host || is_opaque(host))
+    if (!host || is_opaque(host) || could_fail_too_early(f, group, host))
         return false;
     Demands joined = group->demands;
     FOR_EACH (task, group->tasks) {
@@ -258,10 +271,13 @@ static bool rise(const Fuser *f, Group *group)
 
 Groups group_tasks(Arena *arena, const Unit *unit, bool fuses)
 {
-    Fuser f = {arena, unit, NEW_ARRAY(arena, int, unit->tasks.count + 1)};
+    Fuser f = {arena, unit, NEW_ARRAY(arena, int, unit->tasks.count + 1),
+               NEW_ARRAY(arena, int, unit->tasks.count + 1)};
     FOR_EACH (task, unit->tasks) {
         bool is_heavy = task->kind == TASK_MATMUL || task->kind == TASK_OPAQUE;
         f.heavy_before[task->position + 1] = f.heavy_before[task->position] + is_heavy;
+        bool has_effect = task->kind == TASK_OPAQUE && task->node && node_has_effect(task->node);
+        f.effects_before[task->position + 1] = f.effects_before[task->position] + has_effect;
     }
     sweep_down(&f, fuses);
 

@@ -33,8 +33,9 @@ START_TEST(graphs_tensors_and_ops)
                             "'producer':{'id':0,'op':'mul'},"
                             "'consumers':[{'id':1,'op':'add_'},{'id':2,'op':'mul'}]}");
     describe_op(&writer, ir_find_graph(ir, "f"), 1);
-    assert_written(&writer, "{'id':1,'graph':'f','op':'add_','inputs':['p','a/q'],'outputs':['t'],"
-                            "'attrs':{},'writes':['p'],'execution_context':'Normal'}");
+    assert_written(&writer,
+                   "{'id':1,'graph':'f','op':'add_','inputs':['p','a/q'],'outputs':['t__t0'],"
+                   "'attrs':{},'writes':['p'],'execution_context':'Normal'}");
     ir_free(ir);
 }
 

@@ -78,6 +78,8 @@ static const Case cases[] = {
     {W "variable v float32[2] {'data': [5, 7]}; p = mul v w; l = sum p; minimize l v {'lr': 1};"
        "q = mul v w; m = sum q; y = grad m w; return y",
      NULL, "[4,5]", "[3,3]"},
+    {W "c = greater w 1; y = where c w Infinity; return y", NULL, "['Infinity',2]",
+     "['Infinity',2]"},
     /* A twin leaves the default name free, and some ops take a name as an attribute. */
     {W "add_ w 1; t = negate w; identity t {'output_name': 'u'}; init {'shape': [1], 'name': 'z'};"
        "y = concat u z; return y",

@@ -136,11 +136,37 @@ START_TEST(keep_precision_adds_the_parts_in_float32)
     model_free(model);
 }
 
+/* Each is y for p = [[1.5, 2.5]], which is then computed in two parts. */
+static const struct {
+    const char *ops;
+    const char *y;
+} around_serialization[] = {
+    {"i = cast p {'data_type': 'int32'}; f = cast i {'data_type': 'float32'};"
+     "y = set_matmul_serialization f {'mode': 'output_channels', 'factor': 2}",
+     "[[1, 2]]"},
+    {"s = set_matmul_serialization p {'mode': 'output_channels', 'factor': 2}; l = sumsquare s;"
+     "y = grad l p",
+     "[[3, 5]]"},
+};
+
+START_TEST(serialization_skips_nothing_after_the_product)
+{
+    Model *model = model_compile(
+        shorthand("input a float32[1,1]; input b float32[1,2]; p = matmul a b; %s; return y",
+                  around_serialization[_i].ops),
+        NULL);
+    model_run(model, "{'a': [[0.5]], 'b': [[3, 5]]}", NULL);
+    assert_output(model, "y", around_serialization[_i].y, 0);
+    model_free(model);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_print_follows_its_style, 0, COUNT_OF(styles));
     tcase_add_test(tests, a_gradient_graph_does_not_print_again);
     tcase_add_test(tests, a_proportion_caps_the_workspace);
     tcase_add_loop_test(tests, serialization_splits_the_product, 0, COUNT_OF(serializations));
+    tcase_add_loop_test(tests, serialization_skips_nothing_after_the_product, 0,
+                        COUNT_OF(around_serialization));
     tcase_add_test(tests, keep_precision_adds_the_parts_in_float32);
 }

@@ -38,6 +38,8 @@ static const Refusal when_built[] = {
     {"add", "'r', 'b'", "", SHAPES, "r is [2,3] and b is [4,5]: 3 does not broadcast with 5"},
     {"where", "'i', 1.0, 'r'", "", SHAPES, "i is [2] and r is [2,3]"},
     {"exp", "'i'", "", DTYPES, "i is int32"},
+    {"add", "'i', '-Infinity'", "", DTYPES, "int32 cannot hold"},
+    {"clip", "'u'", "'max': 9007199254740993", STATUS_INVALID, "has more digits"},
     {"sum", "'r'", "'axis': 2", SHAPES, "axis 2 is outside rank 2"},
     {"sum", "'r'", "'axis': [1, -1]", SHAPES, "names axis 1 twice"},
     {"softmax", "'r'", "'axis': -3", SHAPES, "r is [2,3]: axis -3 is outside rank 2"},
