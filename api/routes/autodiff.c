@@ -1,7 +1,7 @@
 /* A graph's gradient as a new subgraph. The graph cache answers a repeated request. */
 #include "api/routes/handlers.h"
 #include "ir/formats/describe.h"
-#include "ir/ops/gradient_graph.h"
+#include "ir/ops/training/gradient_graph.h"
 
 typedef struct Derivation {
     Graph *forward;

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 
 #include "ir/core/value_map.h"
-#include "ir/ops/autodiff.h"
 #include "ir/ops/control.h"
 #include "ir/ops/families.h"
 #include "ir/ops/lowering.h"
 #include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
+#include "ir/ops/training/autodiff.h"
 
 static const Graph *attr_graph(const Node *node, const char *name)
 {

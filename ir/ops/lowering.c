@@ -1,12 +1,12 @@
 #include "ir/ops/lowering.h"
 
-#include "ir/ops/autodiff.h"
 #include "ir/ops/emit.h"
-#include "ir/ops/merge_grads.h"
 #include "ir/ops/random.h"
 #include "ir/ops/regions.h"
 #include "ir/ops/registry.h"
 #include "ir/ops/rules.h"
+#include "ir/ops/training/autodiff.h"
+#include "ir/ops/training/merge_grads.h"
 
 /* What a name of the source holds now. No graph calls itself, so one binding a name is enough. */
 typedef struct Binding {

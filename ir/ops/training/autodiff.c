@@ -1,6 +1,6 @@
 /* The reverse walk. It follows producers rather than a region's list, so it costs only what lies
  * between its outputs and `wrt`, and sees through the regions that are still being built. */
-#include "ir/ops/autodiff.h"
+#include "ir/ops/training/autodiff.h"
 
 #include <assert.h>
 #include <limits.h>

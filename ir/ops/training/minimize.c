@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "ir/core/value_map.h"
-#include "ir/ops/autodiff.h"
 #include "ir/ops/families.h"
 #include "ir/ops/lowering.h"
-#include "ir/ops/optimizer.h"
 #include "ir/ops/rules.h"
+#include "ir/ops/training/autodiff.h"
+#include "ir/ops/training/optimizer.h"
 
 /* As torch.optim calls them. */
 static const char *const state_names[STATE_KIND_COUNT] = {

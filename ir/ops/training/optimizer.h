@@ -1,7 +1,7 @@
 /* What the two halves of `minimize` agree on: minimize.c declares its state, and optimizer.c
  * updates it. The op writes its weights, and then that state. */
-#ifndef GRAPHKILN_IR_OPS_OPTIMIZER_H
-#define GRAPHKILN_IR_OPS_OPTIMIZER_H
+#ifndef GRAPHKILN_IR_OPS_TRAINING_OPTIMIZER_H
+#define GRAPHKILN_IR_OPS_TRAINING_OPTIMIZER_H
 
 #include "ir/core/builder.h"
 

@@ -1,7 +1,7 @@
 /* Reverse-mode differentiation. Gradients are ordinary nodes, so they can be differentiated again.
  * Every function here may bail. */
-#ifndef GRAPHKILN_IR_OPS_AUTODIFF_H
-#define GRAPHKILN_IR_OPS_AUTODIFF_H
+#ifndef GRAPHKILN_IR_OPS_TRAINING_AUTODIFF_H
+#define GRAPHKILN_IR_OPS_TRAINING_AUTODIFF_H
 
 #include "ir/core/builder.h"
 #include "ir/core/map.h"

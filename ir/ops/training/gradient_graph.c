@@ -1,4 +1,4 @@
-#include "ir/ops/gradient_graph.h"
+#include "ir/ops/training/gradient_graph.h"
 
 #include "ir/core/value_map.h"
 #include "ir/ops/regions.h"

@@ -1,6 +1,6 @@
 /* The gradient of a graph, as a new subgraph. */
-#ifndef GRAPHKILN_IR_OPS_GRADIENT_GRAPH_H
-#define GRAPHKILN_IR_OPS_GRADIENT_GRAPH_H
+#ifndef GRAPHKILN_IR_OPS_TRAINING_GRADIENT_GRAPH_H
+#define GRAPHKILN_IR_OPS_TRAINING_GRADIENT_GRAPH_H
 
 #include "ir/core/ir.h"
 

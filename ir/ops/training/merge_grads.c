@@ -1,6 +1,6 @@
 /* A gradient uses the values that the forward ops read, so it can be taken any time after its
  * loss. What else a grad op asks for matters only through names that had been written by then. */
-#include "ir/ops/merge_grads.h"
+#include "ir/ops/training/merge_grads.h"
 
 #include "ir/core/value_map.h"
 #include "ir/ops/regions.h"

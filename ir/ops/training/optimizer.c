@@ -1,11 +1,11 @@
 /* One step of an optimizer. The scalars are worked out once, in float64, so that each weight's
  * update is a single elementwise chain, which fuses and runs in place. */
-#include "ir/ops/optimizer.h"
+#include "ir/ops/training/optimizer.h"
 
-#include "ir/ops/autodiff.h"
 #include "ir/ops/collectives.h"
 #include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
+#include "ir/ops/training/autodiff.h"
 
 /* Keeps clipping from dividing by zero, as in torch.nn.utils.clip_grad_norm_. */
 static const double clipping_epsilon = 1e-6;

@@ -1,6 +1,6 @@
 /* One backward pass for a loss, however many grad ops ask about it. */
-#ifndef GRAPHKILN_IR_OPS_MERGE_GRADS_H
-#define GRAPHKILN_IR_OPS_MERGE_GRADS_H
+#ifndef GRAPHKILN_IR_OPS_TRAINING_MERGE_GRADS_H
+#define GRAPHKILN_IR_OPS_TRAINING_MERGE_GRADS_H
 
 #include "ir/core/node.h"
 
