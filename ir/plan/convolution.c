@@ -98,17 +98,23 @@ int64_t convolution_images_at_once(const Convolution *c)
     return images > 1 ? images : 1;
 }
 
+int64_t convolution_packed_bytes(const Convolution *c, StepKind kind, DType dtype)
+{
+    int64_t weights = convolution_depth(c) * c->features * dtype_size(dtype);
+    if (kind == STEP_CONV && c->method == CONV_WINOGRAD && !c->prefers_onednn)
+        return weights + weights / convolution_taps(c) * WINOGRAD_POINTS;
+    return weights;
+}
+
 int64_t convolution_workspace(const Convolution *c, StepKind kind, DType dtype)
 {
     if (kind == STEP_MAX_POOL || kind == STEP_MAX_POOL_GRADIENT)
         return 0;
-    int64_t weights = convolution_depth(c) * c->features * dtype_size(dtype);
+    int64_t weights = convolution_packed_bytes(c, kind, dtype);
     if (kind == STEP_CONV && c->prefers_onednn)
         return weights + convolution_images_at_once(c) * image_result_bytes(c);
     if (c->method == CONV_CHANNELWISE)
         return weights;
-    if (kind == STEP_CONV && c->method == CONV_WINOGRAD)
-        weights += weights / convolution_taps(c) * WINOGRAD_POINTS;
     double patches = (double)convolution_pixels(c) * (double)convolution_depth(c);
     double blocks = patches * dtype_size(dtype);
     return weights + (blocks < (double)c->block_bytes ? (int64_t)blocks : c->block_bytes);

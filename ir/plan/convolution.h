@@ -44,6 +44,9 @@ void convolution_choose_method(Convolution *c, StepKind kind, DType dtype, doubl
 /* The blocks, and the weights as they are packed for the kernels. */
 int64_t convolution_workspace(const Convolution *c, StepKind kind, DType dtype);
 
+/* The part of that which is kept from run to run, if the weights never change. */
+int64_t convolution_packed_bytes(const Convolution *c, StepKind kind, DType dtype);
+
 /* On oneDNN: how many images, a divisor of the batch, have results that fit in cache together. */
 int64_t convolution_images_at_once(const Convolution *c);
 

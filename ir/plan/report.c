@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "ir/plan/convolution.h"
 #include "ir/plan/storage.h"
 
 static void add_bytes(int64_t *total, int64_t bytes, int64_t times)
@@ -53,17 +54,40 @@ static void note_variable(MemoryReport *report, const Port *variable, int replic
     note_tensor(report, (LiveTensor){variable->name, "variable", share});
 }
 
-static int64_t largest_workspace(const Block *block)
+typedef struct Workspace {
+    int64_t kept;    /* Packed weights, all at once. */
+    int64_t largest; /* Of what steps take in turn. */
+} Workspace;
+
+static int64_t kept_bytes(const Plan *plan, const Step *step)
 {
-    int64_t largest = 0;
+    if (step->kind != STEP_CONV && step->kind != STEP_CONV_INPUT_GRADIENT)
+        return 0;
+    const Operand *weights = &step->reads.items[step->reads.count - 1];
+    if (!buffer_never_changes(plan, weights->buffer))
+        return 0;
+    Convolution convolution = step_convolution(step);
+    return convolution_packed_bytes(&convolution, step->kind, lane_dtype(weights->dtype));
+}
+
+static void note_workspace(Workspace *workspace, const Plan *plan, const Block *block)
+{
     FOR_EACH (step, block->steps) {
-        largest = step->workspace_bytes > largest ? step->workspace_bytes : largest;
-        FOR_EACH_BLOCK (inner, step) {
-            int64_t inside = largest_workspace(inner);
-            largest = inside > largest ? inside : largest;
-        }
+        int64_t kept = kept_bytes(plan, step);
+        add_bytes(&workspace->kept, kept, 1);
+        if (step->workspace_bytes - kept > workspace->largest)
+            workspace->largest = step->workspace_bytes - kept;
+        FOR_EACH_BLOCK (inner, step)
+            note_workspace(workspace, plan, inner);
     }
-    return largest;
+}
+
+static int64_t workspace_bytes(const Plan *plan)
+{
+    Workspace workspace = {0};
+    note_workspace(&workspace, plan, &plan->main);
+    add_bytes(&workspace.kept, workspace.largest, 1);
+    return workspace.kept;
 }
 
 MemoryReport plan_memory_report(const Plan *plan)
@@ -71,7 +95,7 @@ MemoryReport plan_memory_report(const Plan *plan)
     MemoryReport report = {
         .arena_bytes = plan->arena_bytes,
         .arena_lower_bound_bytes = plan->arena_lower_bound_bytes,
-        .workspace_bytes = largest_workspace(&plan->main),
+        .workspace_bytes = workspace_bytes(plan),
         .off_chip_bytes = plan->off_chip_arena_bytes,
     };
     FOR_EACH (index, plan->largest_at_peak) {

@@ -1,5 +1,7 @@
 #include "ir/plan/storage.h"
 
+#include <stdlib.h>
+
 #include "ir/core/memory.h"
 
 const char *space_name(Space space)
@@ -38,6 +40,21 @@ static bool any_is_remote(const Plan *plan, Operands operands)
             return true;
     }
     return false;
+}
+
+static int compare_ints(const void *first, const void *second)
+{
+    return *(const int *)first - *(const int *)second;
+}
+
+bool buffer_never_changes(const Plan *plan, int index)
+{
+    const Buffer *buffer = &plan->buffers.items[index];
+    if (buffer->space != SPACE_VARIABLE || plan->replicas > 1)
+        return buffer->space == SPACE_CONSTANT;
+    return plan->assigned.count == 0 ||
+           !bsearch(&buffer->slot, plan->assigned.items, (size_t)plan->assigned.count, sizeof(int),
+                    compare_ints);
 }
 
 bool step_is_io(const Plan *plan, const Step *step)

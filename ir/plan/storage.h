@@ -24,6 +24,9 @@ bool buffer_is_remote(const Plan *plan, int buffer);
 /* Whether the step reads or writes such a buffer itself. */
 bool step_is_io(const Plan *plan, const Step *step);
 
+/* Whether it holds the same on every replica, and from step to step unless the caller writes it. */
+bool buffer_never_changes(const Plan *plan, int index);
+
 /* The read of a loop or a branch that parameter `index` of its blocks stands for, or NO_OPERAND
  * for the iteration. */
 int parameter_read(const Step *step, int index);

@@ -10,7 +10,7 @@ from service import Graphkiln
 CHECKED_STEPS = 3
 ROUNDS = 5
 ROUND_SECONDS = 0.1
-SETTLING_SECONDS = 0.1  # For the last system's threads to stop spinning.
+SETTLING_SECONDS = 0.25  # PyTorch's idle threads spin for 0.2 s.
 
 
 def step_timer(run, batched):

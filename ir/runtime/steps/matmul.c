@@ -12,6 +12,7 @@ enum {
     TALLEST_KEPT_BLOCK = 85 * GEMM_ROWS, /* Of C, when it waits in scratch for more of the depth. */
     EPILOGUE_ELEMENTS = 3072,
     UNPACKED_BYTES = 32 << 10, /* A B that spans no more than this is as good as packed. */
+    MOST_UNPACKED_ROWS = 16,   /* Packing B does not pay for so few. */
     SHALLOWEST_BLOCK = 16,
 };
 
@@ -31,6 +32,7 @@ typedef struct Matmul {
     int64_t block_columns;
     int64_t block_depth;
     int64_t band_rows; /* How many rows of C are made before the tile program takes them. */
+    int64_t kernel_rows;
     bool packs_b;
 
     /* Offsets into a worker's scratch. */
@@ -181,8 +183,9 @@ static Matrix band_matrix(const Cursor *at, Range band)
 static void multiply_band(Cursor *at, Range band)
 {
     Matrix c = band_matrix(at, band);
-    for (int64_t row = band.start; row < band.end; row += GEMM_ROWS)
-        multiply_rows(at, next_part(row, GEMM_ROWS, band.end), matrix_at(c, row - band.start, 0));
+    for (int64_t row = band.start; row < band.end; row += at->matmul->kernel_rows)
+        multiply_rows(at, next_part(row, at->matmul->kernel_rows, band.end),
+                      matrix_at(c, row - band.start, 0));
     if (!at->matmul->direct && at->depth.end == at->matmul->depth)
         tile_run_block(at->job, at->worker, at->batch, band, at->columns, c.data);
 }
@@ -284,8 +287,10 @@ static void choose_blocks(Matmul *matmul, const Kernels *kernels, int64_t packin
     bool is_usable = operand_stride(matmul->b, -1) == matmul->lane_bytes &&
                      dtype_size(matmul->b->dtype) == matmul->lane_bytes;
     bool is_small = b_stride >= 0 && b_stride * matmul->depth <= UNPACKED_BYTES;
-    bool is_read_once = code->rows < GEMM_ROWS;
-    matmul->packs_b = !is_usable || !(is_small || is_read_once);
+    /* Short of GEMM_ROWS, the kernel fetches ahead along B's own rows. */
+    bool streams = is_usable && !is_small && code->rows <= MOST_UNPACKED_ROWS;
+    matmul->packs_b = !is_usable || !(is_small || streams);
+    matmul->kernel_rows = streams ? even_parts(code->rows, GEMM_ROWS - 1) : GEMM_ROWS;
 
     int64_t deepest = min_int(DEEPEST_BLOCK,
                               max_int(SHALLOWEST_BLOCK, packing_bytes / kernels->gemm_panel_bytes));

@@ -1,8 +1,7 @@
 #include "ir/runtime/window/weights.h"
 
-#include <stdlib.h>
-
 #include "ir/core/memory.h"
+#include "ir/plan/storage.h"
 
 struct Weights {
     const Operand *operand;
@@ -12,20 +11,6 @@ struct Weights {
     uint64_t version; /* Of the variables that `kept` was packed from, or 0. */
 };
 
-static int compare_ints(const void *first, const void *second)
-{
-    return *(const int *)first - *(const int *)second;
-}
-
-static bool never_changes(const Plan *plan, const Buffer *buffer)
-{
-    if (buffer->space != SPACE_VARIABLE || plan->replicas > 1)
-        return buffer->space == SPACE_CONSTANT;
-    return plan->assigned.count == 0 ||
-           !bsearch(&buffer->slot, plan->assigned.items, (size_t)plan->assigned.count, sizeof(int),
-                    compare_ints);
-}
-
 Weights *weights_new(Loader *loader, const Operand *operand, Packer pack, int64_t packed_bytes)
 {
     const Buffer *buffer = &loader->plan->buffers.items[operand->buffer];
@@ -33,7 +18,7 @@ Weights *weights_new(Loader *loader, const Operand *operand, Packer pack, int64_
     *weights = (Weights){operand, pack, .is_constant = buffer->space == SPACE_CONSTANT};
     /* Keeping them only saves time, so it must not take memory that something else needs. */
     bool has_room = memory_in_use() + (size_t)packed_bytes <= memory_limit() / 2;
-    if (has_room && never_changes(loader->plan, buffer)) {
+    if (has_room && buffer_never_changes(loader->plan, operand->buffer)) {
         void **block = loader_add_cleanup(loader, memory_free);
         weights->kept = *block = memory_alloc((size_t)packed_bytes);
     }
