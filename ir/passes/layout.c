@@ -200,6 +200,18 @@ static Value *row_sums(Builder *b, Value *matrix, Value *row)
     return ir_reduce(b, PRIM_REDUCE_SUM, ir_mul(b, matrix, row), 1U << (rank_of(matrix) - 1));
 }
 
+/* The kernel reads its left factor with any strides, but has to repack a transposed right one.
+ * Against a few rows, that repacking would be most of the work. */
+static bool turning_spares_a_transposition(const Value *left, const Value *right)
+{
+    enum {
+        FEW_ROWS = 32,
+        LARGE_SIDE = 256
+    };
+    return has_transposed_matrices(right) && dim_of(left, -2) <= FEW_ROWS &&
+           dim_of(right, -2) >= LARGE_SIDE && dim_of(right, -1) >= LARGE_SIDE;
+}
+
 static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_transposed)
 {
     Value *left = node->in.items[0];
@@ -210,7 +222,10 @@ static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_t
     if (sums_in_its_dtype && dim_of(left, -2) == 1 && has_transposed_matrices(right))
         return transpose_matrices(b, row_sums(b, transpose_matrices(b, right), left));
     bool is_column = dim_of(right, -1) == 1 && dim_of(left, -2) > 1;
-    return is_column || is_read_transposed[node_result(node)->id] ? turn_product(b, node) : NULL;
+    return is_column || turning_spares_a_transposition(left, right) ||
+                   is_read_transposed[node_result(node)->id]
+               ? turn_product(b, node)
+               : NULL;
 }
 
 static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transposed)

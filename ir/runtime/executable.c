@@ -278,6 +278,18 @@ static Status require_whole_groups(const Executable *executable, const Step *ste
     return STATUS_OK;
 }
 
+static Status run_on_replica(const Executable *executable, const LoadedStep *loaded, Frame *frame)
+{
+    static const double FLOPS_WORTH_INTERRUPTING = 1e9;
+    if (!executable->deadline || loaded->step->flops < FLOPS_WORTH_INTERRUPTING)
+        return loaded->runner->run(loaded->step, loaded->prepared, frame);
+    Interruption interruption = {executable->deadline, STATUS_OK};
+    frame->interruption = &interruption;
+    Status status = loaded->runner->run(loaded->step, loaded->prepared, frame);
+    frame->interruption = NULL;
+    return status == STATUS_OK ? interruption.status : status;
+}
+
 static Status run_step(Executable *executable, const LoadedStep *loaded, Ints replicas)
 {
     const Step *step = loaded->step;
@@ -295,7 +307,7 @@ static Status run_step(Executable *executable, const LoadedStep *loaded, Ints re
     if (runner->is_collective)
         status = require_whole_groups(executable, step, replicas);
     for (int i = 0; i < replicas.count && status == STATUS_OK; i++)
-        status = runner->run(step, loaded->prepared, &executable->frames[replicas.items[i]]);
+        status = run_on_replica(executable, loaded, &executable->frames[replicas.items[i]]);
     return status;
 }
 

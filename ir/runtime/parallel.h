@@ -46,6 +46,10 @@ int workers_for(int threads, double cycles);
 /* Calls `work` once for each of `count` workers, and waits for them. */
 void run_workers(const Frame *frame, int count, void (*work)(void *job, Worker worker), void *job);
 
+/* Work calls this every so often, while it holds nothing. It does not return if the step has been
+ * interrupted. */
+void worker_poll(void);
+
 /* A worker's part of [0, total). It starts at a multiple of `granule`, and may be empty. */
 Range worker_share(Worker worker, int64_t total, int64_t granule);
 

@@ -34,7 +34,14 @@ typedef struct Frame {
     const Kernels *kernels;
     const Bindings *bindings;
     Error *error;
+    /* Set while a step runs that is long enough to be stopped part way. */
+    struct Interruption *interruption;
 } Frame;
+
+typedef struct Interruption {
+    Deadline *deadline;
+    Status status; /* Once it is not STATUS_OK, the step's results are unfinished. */
+} Interruption;
 
 typedef struct Runner {
     /* Optional; it may bail. What it returns is passed to `run`. */

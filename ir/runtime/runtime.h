@@ -43,7 +43,7 @@ typedef struct Bindings {
     uint64_t variables_version;
     int64_t step;
     Deadline
-        *deadline; /* Optional. Checked between loop iterations, until a variable is written. */
+        *deadline; /* Optional. Checked in loops and long steps, until a variable is written. */
 
     /* Optional. A status other than STATUS_OK fails the step. */
     Status (*print)(void *context, const char *title, const int64_t *style, const Tensor *tensor,

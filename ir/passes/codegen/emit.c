@@ -129,11 +129,31 @@ static Step *emit_opaque_step(Emitter *e, const Task *task)
         step->blocks[i] = emit_inner_block(e, task->bodies[i]);
     copy_attrs(e, step, node);
     step->can_fail = node_can_fail(node);
+    for (int i = 0; i < COUNT_OF(step->blocks) && step->blocks[i]; i++) {
+        FOR_EACH (inner, step->blocks[i]->steps)
+            step->can_fail |= inner->can_fail;
+    }
     step->has_effect = node_has_effect(node);
     step->flops = opaque_flops(task);
     if (task->convolution)
         emit_window(e, step, task);
     return step;
+}
+
+/* Broadcasts let a step do any amount of work on very little memory. Such a step must stay open to
+ * its deadline, so it counts as one that can fail, and runs before any variable changes. */
+static bool outworks_its_operands(const Plan *plan, const Step *step)
+{
+    static const double LONG_STEP_FLOPS = 1e11;
+    static const double MOST_FLOPS_PER_BYTE = 25000; /* A square product of 150,000 a side. */
+    if (step->flops < LONG_STEP_FLOPS)
+        return false;
+    double bytes = 0;
+    FOR_EACH (read, step->reads)
+        bytes += (double)plan->buffers.items[read.buffer].bytes;
+    FOR_EACH (write, step->writes)
+        bytes += (double)plan->buffers.items[write.buffer].bytes;
+    return step->flops > MOST_FLOPS_PER_BYTE * bytes;
 }
 
 static void emit_block(Emitter *e, const Unit *unit, Block *block)
@@ -143,6 +163,7 @@ static void emit_block(Emitter *e, const Unit *unit, Block *block)
         const Task *first = group->tasks.items[0];
         Step *step =
             first->kind == TASK_OPAQUE ? emit_opaque_step(e, first) : emit_tile_step(e, group);
+        step->can_fail |= outworks_its_operands(e->plan, step);
         PUSH(e->arena, &block->steps, step);
     }
     FOR_EACH (result, unit->results)

@@ -167,6 +167,7 @@ static void scatter_rows(const Job *job, int64_t o, Range columns)
     for (int64_t k = 0; k < job->dims[1]; k++) {
         Matrix place = {table_at(job, o, k, columns.start), 0, size};
         Matrix update = {cube_at(&job->dense, o, k, columns.start), 0, job->dense.strides[2]};
+        worker_poll();
         if (place.data)
             call_binary(kernel, place, job->mode == SCATTER_SET ? update : place, update, 1,
                         columns.end - columns.start);
@@ -181,6 +182,8 @@ typedef void (*ElementLoop)(const Job *job, int64_t o, Range columns);
     {                                                                   \
         const Job job = *shared;                                        \
         for (int64_t k = 0; k < job.dims[1]; k++) {                     \
+            if (k % 256 == 0)                                           \
+                worker_poll();                                          \
             for (int64_t i = columns.start; i < columns.end; i++) {     \
                 T *place = (void *)table_at(&job, o, k, i);             \
                 if (!place)                                             \

@@ -183,6 +183,7 @@ static Matrix band_matrix(const Cursor *at, Range band)
 static void multiply_band(Cursor *at, Range band)
 {
     Matrix c = band_matrix(at, band);
+    worker_poll();
     for (int64_t row = band.start; row < band.end; row += at->matmul->kernel_rows)
         multiply_rows(at, next_part(row, at->matmul->kernel_rows, band.end),
                       matrix_at(c, row - band.start, 0));

@@ -205,6 +205,7 @@ void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Rang
             tile.next_row = ends_row ? tile.row + height : tile.row;
             tile.next_column = ends_row ? columns.start : tile.column + width;
             run_tile(job, worker, &tile);
+            worker_poll();
         }
     }
 }

@@ -65,6 +65,7 @@ void conv_multiply(const Conv *conv, const Product *product)
         block.prefetch_stride = fetched < to_fetch ? CACHE_LINE_BYTES : 0;
         fetched += product->depth / GEMM_PREFETCH_DEPTH * CACHE_LINE_BYTES;
         gemm(&block);
+        worker_poll();
     }
 }
 

@@ -244,6 +244,7 @@ void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range 
             run.tap_count = list_taps(conv, &row, taps);
             run.pixels = run_length(c, &row);
             kernel(&run);
+            worker_poll();
             run.outputs += run.pixels * run.output_step;
             row.start[2] += run.pixels * c->axes[2].stride;
             row.count -= run.pixels;

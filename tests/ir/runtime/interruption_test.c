@@ -1,0 +1,36 @@
+/* Kernels that would take days on almost no memory stop at their deadline, and change nothing. */
+#include "tests/support/shorthand.h"
+#include "tests/support/suite.h"
+
+static const char *const endless[] = {
+    "big = expand w {'shape': [1000000000000, 1]}; constant c float32[2] {'data': [1, 2]};"
+    "wide = add big c; s = sum wide {'axis': 0}; t = sum s",
+    "a = expand w {'shape': [2000, 1000000000]}; b = transpose a; p = matmul a b; t = sum p",
+    "u = expand w {'shape': [1000000000000]}; z = init {'shape': [1000000000000], 'dtype': "
+    "'int32'};"
+    "r = scatter_reduce u z {'reduction': 'sum', 'axis_size': 1}; t = sum r",
+};
+
+START_TEST(an_endless_kernel_stops_at_its_deadline)
+{
+    const char *document =
+        shorthand("variable w float32[] {'data': 1}; variable n int32[] {'data': 0};"
+                  "next = add n 1; assign n next; %s; assign w t; return",
+                  endless[_i / 2]);
+    Model *model = model_compile(document, &(Setup){.threads = 1 + _i % 2});
+    Deadline deadline = {clock_seconds(), 0.05, "--run-timeout"};
+    Error error;
+    ck_assert_int_eq(run_prepare_tensors(model->artifact, &(RunOptions){0}, (NamedTensors){0},
+                                         &model->run, &error),
+                     STATUS_OK);
+    Status status = run_advance(model->run, model->instance, 0, &deadline, &error);
+    assert_error(status, &error, STATUS_DEADLINE, "--run-timeout");
+    assert_tensor(model_variable(model, "w"), "1", 0);
+    assert_tensor(model_variable(model, "n"), "0", 0);
+    model_free(model);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, an_endless_kernel_stops_at_its_deadline, 0, 2 * COUNT_OF(endless));
+}
