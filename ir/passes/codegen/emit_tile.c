@@ -92,11 +92,12 @@ static void describe_failure(TileBuilder *t, const Task *task, TileInstruction *
 
 static double task_flops(const Task *task)
 {
-    View first = task->reads.count > 0 ? task->reads.items[0] : (View){0};
     if (task->convolution)
         return 0;
-    if (task->kind == TASK_MATMUL)
-        return 2.0 * (double)task->count * (double)first.dims[first.rank - 1];
+    if (task->kind == TASK_MATMUL) {
+        View left = task->reads.items[0];
+        return 2.0 * (double)task->count * (double)left.dims[left.rank - 1];
+    }
     bool is_arithmetic = task->kind == TASK_REDUCE || task->primitive < PRIM_CONVERT;
     return is_arithmetic ? (double)task->count : 0;
 }

@@ -77,17 +77,16 @@ FROM_LIBM(asinh)
 FROM_LIBM(acosh)
 
 /* SLEEF's is undefined once the quotient nears the top of the dtype's range. */
-#define DEFINE_REMAINDER(V, exact)                                               \
-    INLINE V remainder_of_##V(V x, V y)                                          \
-    {                                                                            \
-        V remainder = SLEEF_##V(fmod, )(x, y);                                   \
-        Bits is_extreme = (Bits)(absolute_##V(x) * 0x1p-100F > absolute_##V(y)); \
-        if (memcmp(&is_extreme, &(Bits){0}, sizeof is_extreme) == 0)             \
-            return remainder;                                                    \
-        for (int i = 0; i < LANE_COUNT(V); i++)                                  \
-            remainder[i] = exact(x[i], y[i]);                                    \
-        return remainder;                                                        \
-    }                                                                            \
+#define DEFINE_REMAINDER(V, exact)                                            \
+    INLINE V remainder_of_##V(V x, V y)                                       \
+    {                                                                         \
+        V remainder = SLEEF_##V(fmod, )(x, y);                                \
+        if (!any_lane((Bits)(absolute_##V(x) * 0x1p-100F > absolute_##V(y)))) \
+            return remainder;                                                 \
+        for (int i = 0; i < LANE_COUNT(V); i++)                               \
+            remainder[i] = exact(x[i], y[i]);                                 \
+        return remainder;                                                     \
+    }                                                                         \
     VECTOR_KERNEL(fmod, V, 2, remainder_of_##V(a, b))
 
 DEFINE_REMAINDER(F32, fmodf)

@@ -3,6 +3,7 @@
 #ifndef GRAPHKILN_IR_RUNTIME_KERNELS_VECTOR_H
 #define GRAPHKILN_IR_RUNTIME_KERNELS_VECTOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -64,6 +65,15 @@ INLINE Bits load_repeated(const char *element, int lane_bytes)
     if (lane_bytes <= 2)
         return lane_bytes == 1 ? (Bits)SPLAT(U8, bits) : (Bits)SPLAT(U16, bits);
     return lane_bytes == 4 ? SPLAT(U32, bits) : (Bits)SPLAT(U64, bits);
+}
+
+INLINE bool any_lane(Bits mask)
+{
+    uint32_t any = 0;
+    UNROLLED
+    for (int i = 0; i < LANE_COUNT(Bits); i++)
+        any |= mask[i];
+    return any != 0;
 }
 
 /* All ones in the first `bytes`, which here and below is a multiple of four. */
