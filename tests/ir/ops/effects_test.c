@@ -141,8 +141,8 @@ static const struct {
     const char *ops;
     const char *y;
 } around_serialization[] = {
-    {"i = cast p {'data_type': 'int32'}; f = cast i {'data_type': 'float32'};"
-     "y = set_matmul_serialization f {'mode': 'output_channels', 'factor': 2}",
+    {"i = cast p {'data_type': 'int32'}; f = cast i {'data_type': 'float32'}; assign p f;"
+     "y = set_matmul_serialization p {'mode': 'output_channels', 'factor': 2}",
      "[[1, 2]]"},
     {"s = set_matmul_serialization p {'mode': 'output_channels', 'factor': 2}; l = sumsquare s;"
      "y = grad l p",
