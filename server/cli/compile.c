@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "server/cli/model.h"
 #include "server/cli/summary.h"
 
@@ -16,6 +18,16 @@ static const Flag flags[] = {
     {"dry-run", FLAG_SWITCH, offsetof(Compile, dry_run), NULL, "Report, and write nothing."},
     {0},
 };
+
+static const char *default_path(Model *model)
+{
+    const char *source = model->path;
+    const char *dot = strrchr(basename(source), '.');
+    if (is_standard_stream(source) || (dot && strcmp(dot, EXTENSION) == 0))
+        command_misused(model->command, "name the artifact file with --output, or use --dry-run");
+    int stem = (int)(dot ? (size_t)(dot - source) : strlen(source));
+    return arena_format(&model->arena, "%.*s%s", stem, source, EXTENSION);
+}
 
 static void write_artifact(Compile *job)
 {
@@ -49,10 +61,8 @@ static void print_report(const Compile *job)
 static void compile(void *context)
 {
     Compile *job = context;
-    if (!job->dry_run) {
-        const char *path = job->path ? job->path : model_path_with(&job->model, EXTENSION);
-        output_open(&job->output, path, true);
-    }
+    if (!job->dry_run)
+        output_open(&job->output, job->path ? job->path : default_path(&job->model), true);
     model_read(&job->model);
     model_compile(&job->model);
     if (!job->dry_run)

@@ -20,7 +20,7 @@ static const Flag flags[] = {
     {"format", FLAG_CHOICE, offsetof(Exporting, format), "onnx|stablehlo",
      "What to write. [as the output's .onnx or .mlir says]", .choices = format_names},
     {"output", FLAG_TEXT, offsetof(Exporting, path), "FILE",
-     "The file, or - for standard output. [MODEL.onnx or MODEL.mlir]", .letter = 'o'},
+     "The file, or - for standard output. Required.", .letter = 'o'},
     {0},
 };
 
@@ -28,7 +28,7 @@ static const ExportFormat *chosen_format(const Exporting *job)
 {
     if (job->format != BY_EXTENSION)
         return formats[job->format];
-    for (int i = 0; job->path && i < COUNT_OF(formats); i++) {
+    for (int i = 0; i < COUNT_OF(formats); i++) {
         if (has_extension(job->path, formats[i]->extension))
             return formats[i];
     }
@@ -57,8 +57,7 @@ static void export_model(void *context)
     Exporting *job = context;
     Model *model = &job->model;
     const ExportFormat *format = chosen_format(job);
-    const char *path = job->path ? job->path : model_path_with(model, format->extension);
-    output_open(&job->output, path, format == &onnx_format);
+    output_open(&job->output, job->path, format == &onnx_format);
     model_read(model);
     model_compile(model);
     or_bail(artifact_export(model->artifact, format, model->runtime.isa, NULL, &job->exported,
@@ -72,6 +71,8 @@ static int export_main(const Command *command, int argc, char **argv)
 {
     Exporting job = {.format = BY_EXTENSION};
     model_parse(&job.model, command, (FlagGroup){"Exporting", flags, &job}, argc, argv);
+    if (!job.path) /* A default could be the ONNX file that the model was imported from. */
+        command_misused(command, "name the file to write with --output");
     Error error;
     Status status = attempt(export_model, &job, &error);
     output_close(&job.output);
@@ -84,7 +85,7 @@ const Command export_command = {
     .summary = "Write a model as ONNX or StableHLO, for another engine.",
     .operands = "MODEL",
     .operand_count = 1,
-    .examples = "  graphkiln export model.gkiln --format onnx\n"
+    .examples = "  graphkiln export model.gkiln -o model.onnx\n"
                 "  graphkiln export model.json --inference -o serve.onnx\n"
                 "  graphkiln export training.json --budget 16GiB -o step.mlir\n",
     .run = export_main,

@@ -107,16 +107,6 @@ void model_compile(Model *model)
     or_bail(artifact_from_draft(&model->draft, (BlobReader){0}, &model->artifact, attempt_error()));
 }
 
-const char *model_path_with(Model *model, const char *extension)
-{
-    const char *source = model->path;
-    if (is_standard_stream(source) || has_extension(source, extension))
-        command_misused(model->command, "name the file to write with --output");
-    const char *dot = strrchr(basename(source), '.');
-    int stem = (int)(dot ? (size_t)(dot - source) : strlen(source));
-    return arena_format(&model->arena, "%.*s%s", stem, source, extension);
-}
-
 static int exit_code(Status status)
 {
     switch (status) {

@@ -38,9 +38,6 @@ void model_parse(Model *model, const Command *command, FlagGroup own, int argc, 
 void model_read(Model *model);
 void model_compile(Model *model);
 
-/* The model's path with another extension, for an output that was not named. It may exit. */
-const char *model_path_with(Model *model, const char *extension);
-
 /* Frees the model, reports any failure, and returns the exit code. */
 int model_finish(Model *model, Status status, const Error *error);
 

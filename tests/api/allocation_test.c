@@ -99,6 +99,8 @@ static const Line script[] = {
     {"GET", "/v1/sessions/s/document", "", 200, "'blob'"},
     {"GET", "/v1/artifacts", "", 200, "'total'"},
     {"GET", "/v1/artifacts/@/file", "", 200, ""},
+    {"GET", "/v1/artifacts/@/onnx", "", 200, ""},
+    {"GET", "/v1/artifacts/@/stablehlo", "", 200, "stablehlo.add"},
     {"GET", "/v1/artifacts/@/plan", "", 200, "'steps'"},
     {"POST", "/v1/artifacts/@/run?steps=2&fetch=by", "{'inputs':{'by':3}}", 200, "[3,6]"},
     {"GET", "/v1/instances/i/variables", "", 200, "'data':40"},

@@ -107,6 +107,15 @@ class Programs(engines.ExportTest):
         self.assertEqual([x.name for x in graph.initializer], ["w", "frozen"])
         self.assertEqual(graph.node[0].output, ["inner/product"])
 
+    def test_the_step_gives_way_to_an_output_of_that_name(self):
+        document = {
+            "inputs": [declare("x", [2])],
+            "ops": [op("dropout", ["x"], "step", p=0.5)],
+            "outputs": ["step"],
+        }
+        session = engines.onnx_session(self.export(self.client.compile(document), "onnx"))
+        self.assertEqual([port.name for port in session.get_outputs()], ["step"])
+
     def test_layers_become_onnx_layers(self):
         def ops(model):
             file = self.export(self.client.compile(model.doc), "onnx")

@@ -153,6 +153,33 @@ class Inspect(CommandTest):
         self.assertTrue(self.reply("inspect counter.json --show plan --json")["steps"])
 
 
+class Export(CommandTest):
+    def test_onnx_runs_as_the_model_does(self):
+        report = self.reply("export counter.json -o counter.ONNX --json")
+        self.assertEqual(report["size_bytes"], len(self.read("counter.ONNX")))
+        self.assertEqual(self.output("run counter.ONNX -i x.json"), [1, 102])
+
+    def test_the_daemon_writes_the_same_bytes(self):
+        with harness.Daemon() as daemon, daemon.client() as client:
+            path = "/v1/artifacts/" + client.compile(COUNTER)["id"]
+            for form in ("onnx", "stablehlo"):
+                written = self.command(f"export counter.json --format {form} -o -").stdout
+                self.assertEqual(written, client.succeed("GET", f"{path}/{form}").body)
+
+    def test_model_flags_apply(self):
+        for flags, mentions in (("", 2), ("--inference", 1)):
+            self.command(f"export counter.json -o step.mlir {flags}")
+            self.assertEqual(self.read("step.mlir").count(b'name = "total"'), mentions)
+
+    def test_a_refusal_writes_nothing(self):
+        self.command("export counter.json --format onnx", code=2)
+        self.command("export counter.json -o counter.txt", code=2)
+        self.command("export - -o sorter.mlir", json.dumps(SORTER).encode(), code=3)
+        done = self.command("export - -o huge.onnx", json.dumps(HUGE).encode(), code=4)
+        self.assertIn(b"2 GiB", done.stderr)
+        self.assertEqual(self.names(), ["counter.json", "x.json"])
+
+
 class Run(CommandTest):
     def test_safetensors_and_steps(self):
         self.write("in", harness.pack_safetensors({"x": ("I32", [2, 2], [1, 2, 30, 40])}))

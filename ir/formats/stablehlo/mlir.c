@@ -241,6 +241,7 @@ void mlir_nodes(Mlir *m, const Region *region)
 {
     const char *outer_name = m->name;
     FOR_EACH (node, region->nodes) {
+        deadline_enforce(m->b.module->deadline);
         m->name = node_result(node)->name;
         stablehlo_format.rules[node->op->primitive].emit.stablehlo(m, node);
     }

@@ -218,15 +218,27 @@ static void read_initializers(const Encoder *e, const Onnx__GraphProto *graph)
     }
 }
 
+/* The artifact's own names go before any that the export makes up. */
+static void name_ports(Encoder *e, const OnnxGraph *graph)
+{
+    FOR_EACH (wire, graph->inputs) {
+        if (wire != e->w->step)
+            name_of(e, wire);
+    }
+    FOR_EACH (wire, e->filled) {
+        if (wire->initializer->kind == VALUE_VARIABLE)
+            name_of(e, wire);
+    }
+    names_of(e, graph->outputs);
+}
+
 static Onnx__ModelProto *encode_model(Encoder *e, const OnnxGraph *graph)
 {
-    names_of(e, graph->inputs);
     FOR_EACH (wire, e->w->initializers) {
         if (wire->is_needed)
             PUSH(e->arena, &e->filled, wire);
-        if (wire->is_needed && wire->initializer->kind == VALUE_VARIABLE)
-            name_of(e, wire);
     }
+    name_ports(e, graph);
     Onnx__ModelProto *model = new_message(e, &onnx__model_proto__descriptor);
     model->has_ir_version = true;
     model->ir_version = IR_VERSION;

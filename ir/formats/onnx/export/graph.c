@@ -74,8 +74,10 @@ Wire *onnx_apply(OnnxWriter *w, const char *op, Wires in, const NamedAttr *attrs
 
 void onnx_add_region(OnnxWriter *w, const Region *region)
 {
-    FOR_EACH (node, region->nodes)
+    FOR_EACH (node, region->nodes) {
+        deadline_enforce(w->b.module->deadline);
         onnx_format.rules[node->op->primitive].emit.onnx(w, node);
+    }
 }
 
 Wire *onnx_add_output(OnnxWriter *w, Wire *wire, const Type *type)

@@ -43,6 +43,7 @@ typedef struct OnnxWriter {
     OnnxGraph *graph;
     int depth;
     Wires initializers;
+    Wire *step;
     Wire **of_value; /* By Value.id. */
     int value_count; /* Of the module, before any was made here. */
 } OnnxWriter;
