@@ -19,7 +19,7 @@ from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 Tensors = dict[str, np.ndarray]
-Parts = list[jax.typing.ArrayLike]
+Parts = list[jax.typing.ArrayLike]  # A tensor, with an array for each of this process's devices.
 
 
 def read_names(text: str) -> tuple[list[str], list[str]]:
@@ -32,7 +32,7 @@ def read_names(text: str) -> tuple[list[str], list[str]]:
 
 
 class Step:
-    """The compiled step. A tensor is a list, with an array for each of this process's devices."""
+    """The compiled step."""
 
     def __init__(self, text: str) -> None:
         devices = jax.devices()

@@ -86,6 +86,15 @@ class Programs(engines.ExportTest):
             inputs = {"x": self.normal(2, 3, dtype="float32"), "flag": np.bool_(flag)}
             self.check_exports(document, inputs, steps=3)
 
+    def test_a_float16_variable_is_updated(self):
+        document = {
+            "inputs": [declare("x", [4], "float16")],
+            "variables": [declare("w", [4], "float16", init={"kind": "normal"})],
+            "ops": [op("add", ["w", "x"], "y"), op("assign", ["w", "y"])],
+            "outputs": ["y"],
+        }
+        self.check_exports(document, {"x": self.normal(4, dtype="float16")}, steps=2)
+
     def test_names_are_kept_and_stay_text(self):
         odd = 'a "b\\ %1 }) é'
         document = {

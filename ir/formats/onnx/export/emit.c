@@ -3,14 +3,8 @@
 #include <string.h>
 
 #include "ir/formats/export/expansions.h"
-#include "ir/formats/export/legalize.h"
 #include "ir/ops/primitives/window.h"
-#include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
-
-enum {
-    DEEPEST_BODY = 30 /* Each takes three of the hundred levels that protobuf's parsers allow. */
-};
 
 static const char *op_of(const Node *node)
 {
@@ -138,7 +132,12 @@ void emit_onnx_shift(OnnxWriter *w, const Node *node)
 
 void emit_onnx_cast(OnnxWriter *w, const Node *node)
 {
-    give_wire(w, node, cast(w, input(w, node, 0), dtype_of(node_result(node))));
+    const Value *y = node_result(node);
+    Wire *x = input(w, node, 0);
+    /* ONNX Runtime 1.24 crashes on a Cast straight from a float16 input that has a default. */
+    if (x->is_port && x->initializer && x->type->dtype == DTYPE_FLOAT16)
+        x = reshaped(w, x, *shape_of(y));
+    give_wire(w, node, y->known ? wire_initialized(w, y) : cast(w, x, dtype_of(y)));
 }
 
 void emit_onnx_iota(OnnxWriter *w, const Node *node)
@@ -364,72 +363,4 @@ void emit_onnx_max_pool(OnnxWriter *w, const Node *node)
     Wire *y = slid(w, node, "MaxPool", WIRES(x), NULL);
     Wire *mean = slid(w, node, "AveragePool", WIRES(magnitude(w, x)), NULL);
     give_channels_last(w, node, with_nan_of(w, mean, y));
-}
-
-static Wire *add_input(OnnxWriter *w, OnnxGraph *graph, const Value *value)
-{
-    Wire *wire = wire_new(w, value->name, &value->type);
-    PUSH(w->b.arena, &graph->inputs, wire);
-    return wire;
-}
-
-/* A body sees the tensors around it, so the last `captured` inputs only get their outer names.
- * `first` is an output that goes before the region's, or NULL. */
-static void fill_body(OnnxWriter *w, const Node *node, int index, int captured, OnnxGraph *body,
-                      Wire *first)
-{
-    const Region *region = node->regions[index];
-    if (++w->depth > DEEPEST_BODY)
-        export_refuse(&onnx_format, node, "loops and conditionals nest over 30 deep");
-    for (int i = 1; i <= captured; i++)
-        wire_bind(w, region->inputs.items[region->inputs.count - i],
-                  input(w, node, node->in.count - i));
-    OnnxGraph *outer = w->graph;
-    w->graph = body;
-    onnx_add_region(w, region);
-    if (first)
-        onnx_add_output(w, first, first->type);
-    FOR_EACH (output, region->outputs)
-        onnx_add_output(w, wire_of(w, output), &output->type);
-    w->graph = outer;
-    w->depth--;
-}
-
-static OnnxNode *add_control(OnnxWriter *w, const Node *node, Wires in)
-{
-    OnnxNode *control = onnx_add_node(w, op_of(node), in, node->out.count, NULL);
-    for (int i = 0; i < node->out.count; i++)
-        wire_bind(w, node->out.items[i], control->out.items[i]);
-    return control;
-}
-
-void emit_onnx_loop(OnnxWriter *w, const Node *node)
-{
-    Values inner = node->regions[0]->inputs;
-    const Value *always = ir_scalar_int(&w->b, DTYPE_BOOL, 1);
-    OnnxGraph *body = NEW(w->b.arena, OnnxGraph);
-    body->name = "body";
-    wire_bind(w, inner.items[0], add_input(w, body, inner.items[0]));
-    Wire *goes_on = add_input(w, body, always);
-
-    Wires in = {0};
-    PUSH(w->b.arena, &in, integer(w, attr_int(node, "repeat_count")));
-    PUSH(w->b.arena, &in, wire_of(w, always));
-    for (int i = 0; i < node->out.count; i++) {
-        PUSH(w->b.arena, &in, input(w, node, i));
-        wire_bind(w, inner.items[1 + i], add_input(w, body, inner.items[1 + i]));
-    }
-    fill_body(w, node, 0, node->in.count - node->out.count, body, goes_on);
-    add_control(w, node, in)->bodies[0] = body;
-}
-
-void emit_onnx_branch(OnnxWriter *w, const Node *node)
-{
-    OnnxGraph *arms = NEW_ARRAY(w->b.arena, OnnxGraph, 2);
-    OnnxNode *branch = add_control(w, node, WIRES(input(w, node, 0)));
-    for (int i = 0; i < 2; i++) {
-        arms[i].name = i == 0 ? "then_branch" : "else_branch";
-        fill_body(w, node, i, node->in.count - 1, &arms[i], NULL);
-        branch->bodies[i] = &arms[i];
-    }
 }

@@ -4,7 +4,7 @@
 
 #include "ir/formats/onnx/export/graph.h"
 
-/* emit.c: the ONNX nodes of each primitive. */
+/* emit.c and control.c: the ONNX nodes of each primitive. */
 typedef void OnnxEmitter(OnnxWriter *w, const Node *node);
 
 OnnxEmitter emit_onnx_op, emit_onnx_unchanged, emit_onnx_gelu, emit_onnx_mul, emit_onnx_fmod;

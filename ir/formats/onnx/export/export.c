@@ -3,7 +3,6 @@
 #include "ir/formats/export/expansions.h"
 #include "ir/formats/export/legalize.h"
 #include "ir/formats/onnx/export/emit.h"
-#include "ir/ops/regions.h"
 #include "ir/ops/rules.h"
 
 /* What ONNX Runtime has CPU kernels for, which is less than ONNX allows. */
@@ -114,6 +113,7 @@ static const ExportRule rules[PRIM_COUNT] = {
 static void add_input(OnnxWriter *w, const Value *value, Wire *wire)
 {
     wire_bind(w, value, wire);
+    wire->is_port = true;
     PUSH(w->b.arena, &w->graph->inputs, wire);
 }
 
