@@ -217,6 +217,7 @@ class DataParallelExample(engines.ExportTest):
             for index in range(processes)
         ]
         for process in started:
+            self.enterContext(process)
             self.addCleanup(process.kill)
         for process in started:
             output, _ = process.communicate(timeout=harness.PATIENCE_SECONDS)

@@ -135,7 +135,7 @@ bool legalize_expand(Builder *b, Node *node, Values *results, void *format)
     if (rule->refusal)
         export_refuse(format, node, rule->refusal);
     if (node->out.count == 0)
-        return true; /* Prints and watches have no host to report to. */
+        return true; /* Prints and checks have no host to report to. */
     FOR_EACH (result, node->out)
         export_require_dtype(format, result);
     return give_if_any(b, results, expand(b, rule, node));

@@ -19,7 +19,8 @@ START_TEST(the_table_covers_every_primitive)
     for (Primitive primitive = PRIM_NONE + 1; primitive < PRIM_COUNT; primitive++) {
         const ExportRule *rule = &formats[_i]->rules[primitive];
         const OpDef *op = op_of_primitive(primitive);
-        bool is_dropped = primitive == PRIM_PRINT || primitive == PRIM_WATCH;
+        bool is_dropped =
+            primitive == PRIM_PRINT || primitive == PRIM_WATCH || primitive == PRIM_AGREE;
         bool is_emitted = rule->emit.onnx != NULL;
         ck_assert_msg(is_emitted || rule->expand || op->decompose || rule->refusal || is_dropped,
                       "%s has no rule for %s", formats[_i]->title, op->name);
