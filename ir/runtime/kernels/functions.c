@@ -48,7 +48,6 @@ VECTOR_KERNEL(erf, F64, 1, SLEEF_F64(erf, _u10)(a))
 
 FROM_SLEEF(expm1, 1, a)
 FROM_SLEEF(log, 1, a)
-FROM_SLEEF(log1p, 1, a)
 FROM_SLEEF(log2, 1, a)
 FROM_SLEEF(sin, 1, a)
 FROM_SLEEF(cos, 1, a)
@@ -56,11 +55,29 @@ FROM_SLEEF(tan, 1, a)
 FROM_SLEEF(asin, 1, a)
 FROM_SLEEF(acos, 1, a)
 FROM_SLEEF(atan, 1, a)
-FROM_SLEEF(sinh, 1, a)
-FROM_SLEEF(cosh, 1, a)
 FROM_SLEEF(atanh, 1, a)
 FROM_SLEEF(atan2, 2, a, b)
 FROM_SLEEF(pow, 2, a, b)
+
+/* These of SLEEF's give infinity a little before they should. libm takes the lanes out there. */
+#define DEFINE_GUARDED(name, V, exact, limit)                              \
+    INLINE V name##_of_##V(V x)                                            \
+    {                                                                      \
+        V y = SLEEF_##V(name, _u10)(x);                                    \
+        if (!any_lane((Bits)(absolute_##V(x) > (limit))))                  \
+            return y;                                                      \
+        for (int i = 0; i < LANE_COUNT(V); i++)                            \
+            y[i] = x[i] > (limit) || x[i] < -(limit) ? exact(x[i]) : y[i]; \
+        return y;                                                          \
+    }                                                                      \
+    VECTOR_KERNEL(name, V, 1, name##_of_##V(a))
+
+DEFINE_GUARDED(sinh, F32, sinhf, 88.0F)
+DEFINE_GUARDED(cosh, F32, coshf, 88.0F)
+DEFINE_GUARDED(log1p, F32, log1pf, 1e37F)
+DEFINE_GUARDED(sinh, F64, sinh, 709.0)
+DEFINE_GUARDED(cosh, F64, cosh, 709.0)
+DEFINE_GUARDED(log1p, F64, log1p, 1e306)
 
 #define FROM_LIBM(name)                                  \
     ELEMENT_KERNEL(name##_F32, float, float, name##f(x)) \

@@ -167,12 +167,37 @@ START_TEST(a_remainder_is_exact_whatever_the_quotient)
         assert_same_number(out[i], fmodf(x[i], y[i]));
 }
 
+START_TEST(functions_stay_finite_as_long_as_they_can)
+{
+    static const struct {
+        Primitive primitive;
+        double (*exact)(double);
+        float narrow;
+        double wide;
+    } cases[] = {
+        {PRIM_SINH, sinh, -89.3F, -710.4},   {PRIM_COSH, cosh, 89.3F, 710.4},
+        {PRIM_LOG1P, log1p, 3e38F, 1.7e308}, {PRIM_ASINH, asinh, 3e38F, 1.7e308},
+        {PRIM_ACOSH, acosh, 3e38F, 1.7e308}, {PRIM_EXP, exp, 88.72F, 709.78},
+        {PRIM_EXPM1, expm1, 88.72F, 709.78},
+    };
+    const LaneKernels *lanes = kernels_for(_i)->lanes;
+    for (int c = 0; c < COUNT_OF(cases); c++) {
+        float narrow = cases[c].narrow;
+        double wide = cases[c].wide;
+        run_unary(lanes[DTYPE_FLOAT32].apply[cases[c].primitive], &narrow, 4, &narrow, 4, 1);
+        run_unary(lanes[DTYPE_FLOAT64].apply[cases[c].primitive], &wide, 8, &wide, 8, 1);
+        ck_assert_double_eq_tol(narrow / cases[c].exact(cases[c].narrow), 1, 1e-6);
+        ck_assert_double_eq_tol(wide / cases[c].exact(cases[c].wide), 1, 1e-14);
+    }
+}
+
 void add_tests(TCase *tests)
 {
     int isas = (int)isa_best() + 1;
     tcase_add_loop_test(tests, own_functions_are_accurate, 0, COUNT_OF(functions));
     tcase_add_loop_test(tests, own_functions_keep_special_values, 0, isas);
     tcase_add_loop_test(tests, narrow_floats_round_as_single_elements_do, 0, isas);
+    tcase_add_loop_test(tests, functions_stay_finite_as_long_as_they_can, 0, isas);
     tcase_add_loop_test(tests, integer_edges_are_defined, 0, isas);
     tcase_add_loop_test(tests, a_remainder_is_exact_whatever_the_quotient, 0, isas);
 }
