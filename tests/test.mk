@@ -9,8 +9,9 @@ TEST_ENV := OMP_WAIT_POLICY=passive
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PEERS := $(or $(GRAPHKILN_PEERS),$(or $(TMPDIR),/tmp)/peers)
-PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx onnxruntime onnxscript jax \
-	'jaxlib=*=*cpu*' pytorch-cpu scikit-learn 'torchvision=*=cpu*' transformers \
+# The tests count ONNX's cases and work around the peers' gaps, so the peers' versions are fixed.
+PEER_PACKAGES := python=3.12 numpy ml_dtypes safetensors onnx=1.21 onnxruntime=1.24 onnxscript=0.5 \
+	jax=0.10 'jaxlib=*=*cpu*' pytorch-cpu=2.10 scikit-learn 'torchvision=*=cpu*' transformers=5 \
 	openapi-spec-validator
 
 .PHONY: test run-tests sanitize golden peers conformance browser-test docs
