@@ -15,11 +15,16 @@ typedef struct MapEntry {
     uint32_t hash;
 } MapEntry;
 
+static uint64_t seed;
+
 /* Clients choose the keys, so the seed is the kernel's random bytes for this process. */
+__attribute__((constructor(101))) static void choose_seed(void)
+{
+    memcpy(&seed, (const void *)getauxval(AT_RANDOM), sizeof seed);
+}
+
 static uint32_t hash_key(const void *key, size_t size)
 {
-    uint64_t seed;
-    memcpy(&seed, (const void *)getauxval(AT_RANDOM), sizeof seed);
     return (uint32_t)XXH3_64bits_withSeed(key, size, seed);
 }
 

@@ -20,15 +20,18 @@ static Value *wrap_indices(Builder *b, Value *indices, int64_t length)
     return ir_select(b, is_negative, ir_offset(b, indices, (double)length), indices);
 }
 
-static Value *check_and_wrap(Builder *b, Value *indices, int64_t length, int64_t highest)
+static Value *check_indices(Builder *b, Value *indices, int64_t length, int64_t highest)
 {
     int64_t lowest = dtype_in(dtype_of(indices), DTYPES_SIGNED_INT) ? -length : 0;
-    return wrap_indices(b, ir_check_range(b, indices, lowest, highest, "index"), length);
+    return ir_check_range(b, indices, lowest, highest, "index");
 }
 
 Value *ir_checked_indices(Builder *b, Value *indices, int64_t length)
 {
-    return check_and_wrap(b, indices, length, length - 1);
+    indices = check_indices(b, indices, length, length - 1);
+    /* Once they are known to be in range, most fit in half the bytes. */
+    return wrap_indices(b, length <= INT32_MAX ? ir_convert(b, indices, DTYPE_INT32) : indices,
+                        length);
 }
 
 /* The shape of `x` with `axis` replaced by the axes of `indices` from `first` on. */
@@ -237,7 +240,7 @@ typedef struct Stretch {
 
 static Value *stretch_positions(Builder *b, Value *start, int64_t size, int64_t length)
 {
-    start = check_and_wrap(b, start, length, length - size);
+    start = wrap_indices(b, check_indices(b, start, length, length - size), length);
     start = ir_check_range(b, start, 0, length - size, "index");
     return ir_add(b, ir_iota(b, dtype_of(start), SHAPE(size)), start);
 }

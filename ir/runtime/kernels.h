@@ -38,6 +38,7 @@ typedef enum Compound {
     COMPOUND_ADD_MUL,      /* (a + b) * c */
     COMPOUND_SUB_MUL,      /* (a - b) * c */
     COMPOUND_MUL_ADD_MUL,  /* a * b + c * d */
+    COMPOUND_ADD_MAX,      /* maximum(a + b, c) */
     COMPOUND_SUB_EXP,      /* exp(a - b) */
     COMPOUND_DOT,          /* The sum of a * b along each row. */
     COMPOUND_COUNT
@@ -76,7 +77,7 @@ enum {
 
 typedef struct LaneKernels {
     /* Comparisons give, and PRIM_SELECT takes, 0 or 1 in the lane's mask_dtype(). The narrow
-     * integers have some of these too, and no other kernel here. */
+     * dtypes have some of these too, and no other kernel here. */
     Kernel apply[PRIM_IOTA];
     Kernel compound[COMPOUND_COUNT];
     /* The first folds each row into one element. The second folds every row into the output row. */

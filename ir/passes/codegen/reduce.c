@@ -50,10 +50,10 @@ static View reduce_uneven_rows(Selector *s, Primitive reduction, View view, int6
 {
     int64_t rows = view_count(view) / length;
     int64_t even = length - length % LONGEST_PIECE;
-    const int64_t step[] = {1, 1};
     view = select_reshape(s, view, &SHAPE(rows, length));
-    View head = view_slice(s->arena, view, (int64_t[]){0, 0}, step, &SHAPE(rows, even));
-    View tail = view_slice(s->arena, view, (int64_t[]){0, even}, step, &SHAPE(rows, length - even));
+    View head = view_slice(s->arena, view, (int64_t[]){0, 0}, unit_steps, &SHAPE(rows, even));
+    View tail =
+        view_slice(s->arena, view, (int64_t[]){0, even}, unit_steps, &SHAPE(rows, length - even));
 
     View parts[2];
     parts[0] = reduce_rows(s, reduction, head, even);
@@ -94,6 +94,33 @@ static View reduce_run(Selector *s, Primitive reduction, View view, int first, i
     return select_reshape(s, reduced, &shape);
 }
 
+/* Narrow integers are compared many more to a vector before they are widened than after. So an
+ * extreme is first taken across equal parts of the outermost reduced axis that can be split. */
+static View thin_out(Selector *s, Primitive reduction, View view, AxisSet axes)
+{
+    enum {
+        PARTS = 8,
+        SHORTEST_PART = 64
+    };
+    int axis = 0;
+    while (axis < view.rank && !(axes >> axis & 1 && view.dims[axis] % PARTS == 0))
+        axis++;
+    Type type = {view.stored->dtype, view_shape(view)};
+    if (axis == view.rank ||
+        shape_count_between(&type.shape, axis, view.rank) < PARTS * SHORTEST_PART)
+        return view;
+
+    type.shape.dims[axis] /= PARTS;
+    int64_t start[SHAPE_CAPACITY] = {0};
+    View pair[2] = {view_slice(s->arena, view, start, unit_steps, &type.shape)};
+    for (int part = 1; part < PARTS; part++) {
+        start[axis] += type.shape.dims[axis];
+        pair[1] = view_slice(s->arena, view, start, unit_steps, &type.shape);
+        pair[0] = select_map(s, reductions[reduction].combine, &type, pair, 2);
+    }
+    return pair[0];
+}
+
 View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes)
 {
     DType dtype = view.stored->dtype;
@@ -102,6 +129,9 @@ View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes)
         bool is_false = dtype == DTYPE_BOOL && identity < 0;
         return select_fill(s, &node_result(s->node)->type, is_false ? 0 : identity);
     }
+    bool is_extreme = reduction == PRIM_REDUCE_MAX || reduction == PRIM_REDUCE_MIN;
+    if (is_extreme && dtype_in(dtype, DTYPES_BOOL | DTYPES_INT) && lane_dtype(dtype) != dtype)
+        view = thin_out(s, reduction, view, axes);
     view = select_convert(s, view, lane_dtype(dtype));
     for (int end = view.rank; end > 0; end--) {
         if (!(axes >> (end - 1) & 1) || view.dims[end - 1] == 1)

@@ -67,14 +67,11 @@ static View select_concat(Selector *s, const Type *type)
     int axis = axis_resolve(attr_int(s->node, "axis"), type->shape.rank);
     View whole = view_dense(s->arena, NULL, &type->shape);
     int64_t start[SHAPE_CAPACITY] = {0};
-    int64_t step[SHAPE_CAPACITY];
-    for (int i = 0; i < SHAPE_CAPACITY; i++)
-        step[i] = 1;
 
     FOR_EACH (part, s->node->in) {
         if (count_of(part) == 0)
             continue;
-        View target = view_slice(s->arena, whole, start, step, shape_of(part));
+        View target = view_slice(s->arena, whole, start, unit_steps, shape_of(part));
         whole.stored =
             select_update(s, whole.stored, shape_count(&type->shape), view_of(s, part), target);
         start[axis] += dim_of(part, axis);

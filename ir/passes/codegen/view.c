@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+const int64_t unit_steps[SHAPE_CAPACITY] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
 /* A view under construction. */
 typedef struct Axes {
     int rank;

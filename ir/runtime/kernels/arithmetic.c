@@ -46,6 +46,7 @@ VECTOR_KERNEL(add_add, F32, 3, (a + b) + c)
 VECTOR_KERNEL(add_mul, F32, 3, (a + b) * c)
 VECTOR_KERNEL(sub_mul, F32, 3, (a - b) * c)
 VECTOR_KERNEL(mul_add_mul, F32, 4, (a * b) + (c * d))
+VECTOR_KERNEL(add_max, F32, 3, maximum_F32(a + b, c))
 DEEP_VECTOR_KERNEL(sub_exp, F32, 2, exponential_F32(a - b))
 
 void FOR_THIS_ISA(fill_arithmetic)(Kernels *table)
@@ -68,5 +69,6 @@ void FOR_THIS_ISA(fill_arithmetic)(Kernels *table)
     compound[COMPOUND_ADD_MUL] = add_mul_F32;
     compound[COMPOUND_SUB_MUL] = sub_mul_F32;
     compound[COMPOUND_MUL_ADD_MUL] = mul_add_mul_F32;
+    compound[COMPOUND_ADD_MAX] = add_max_F32;
     compound[COMPOUND_SUB_EXP] = sub_exp_F32;
 }

@@ -163,6 +163,10 @@ ELEMENT_KERNEL(decode_boolean, uint8_t, int32_t, x != 0)
 ELEMENT_KERNEL(encode_boolean, int32_t, uint8_t, x != 0)
 ELEMENT_KERNEL(round_boolean, int32_t, int32_t, x != 0)
 
+/* These only touch the sign, so they need not widen. */
+VECTOR_KERNEL(flip_sign, U16, 1, a ^ 0x8000)
+VECTOR_KERNEL(clear_sign, U16, 1, a & 0x7FFF)
+
 static void fill_dtype(Kernels *table, DType dtype, Kernel decoder, Kernel encoder, Kernel rounder)
 {
     table->decode[dtype] = decoder;
@@ -183,4 +187,8 @@ void FOR_THIS_ISA(fill_narrow)(Kernels *table)
     fill_dtype(table, DTYPE_FLOAT8_152, KERNELS_OF(float8_152));
     fill_dtype(table, DTYPE_FLOAT16, KERNELS_OF(float16));
     fill_dtype(table, DTYPE_BFLOAT16, KERNELS_OF(bfloat16));
+    for (DType half = DTYPE_FLOAT16; half <= DTYPE_BFLOAT16; half++) {
+        table->lanes[half].apply[PRIM_NEGATE] = flip_sign_U16;
+        table->lanes[half].apply[PRIM_ABS] = clear_sign_U16;
+    }
 }

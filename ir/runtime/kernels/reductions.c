@@ -17,11 +17,12 @@ typedef struct Fold {
     Bits flips;      /* The bits to invert in each element, and in the result. */
 } Fold;
 
-INLINE Bits fold_lanes(Fold fold, Bits x)
+/* Folds the lanes into the first. Those past `bytes` hold the identity, and are passed over. */
+INLINE Bits fold_lanes(Fold fold, Bits x, int64_t bytes)
 {
-    if (VECTOR_BYTES > 32)
+    if (VECTOR_BYTES > 32 && bytes > 32)
         x = fold.combine(x, EXCHANGE_LANES(x, 8));
-    if (VECTOR_BYTES > 16)
+    if (VECTOR_BYTES > 16 && bytes > 16)
         x = fold.combine(x, EXCHANGE_LANES(x, 4));
     x = fold.combine(x, EXCHANGE_LANES(x, 2));
     return fold.lane_bytes == 4 ? fold.combine(x, EXCHANGE_LANES(x, 1)) : x;
@@ -54,7 +55,20 @@ INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
         Bits last = term(fold, load_first(x + at, bytes - at), load_first(y + at, bytes - at));
         total = fold.combine(total, SELECT(first_bytes(bytes - at), last, fold.identity));
     }
-    return fold_lanes(fold, total) ^ fold.flips;
+    return fold_lanes(fold, total, bytes) ^ fold.flips;
+}
+
+/* Rows of less than a vector need no loop of their own, and share one mask. */
+INLINE void fold_short_rows(Fold fold, Matrix out, Matrix x, Matrix y, int64_t rows, int64_t bytes)
+{
+    I32 is_present = first_bytes(bytes);
+    for (int64_t row = 0; row < rows; row++) {
+        Bits terms = term(fold, load_first(matrix_at(x, row, 0).data, bytes),
+                          load_first(matrix_at(y, row, 0).data, bytes));
+        Bits total = fold.combine(fold.identity, SELECT(is_present, terms, fold.identity));
+        total = fold_lanes(fold, total, bytes) ^ fold.flips;
+        memcpy(matrix_at(out, row, 0).data, &total, (size_t)fold.lane_bytes);
+    }
 }
 
 INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
@@ -63,9 +77,13 @@ INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, in
     Matrix x = panel_matrix(&panels->args[0], slots);
     Matrix y = fold.multiplies ? panel_matrix(&panels->args[1], slots) : x;
     Matrix out = panel_matrix(&panels->out, slots);
+    int64_t bytes = columns * fold.lane_bytes;
+    if (bytes < VECTOR_BYTES) {
+        fold_short_rows(fold, out, x, y, rows, bytes);
+        return;
+    }
     for (int64_t row = 0; row < rows; row++) {
-        Bits total = fold_row(fold, matrix_at(x, row, 0).data, matrix_at(y, row, 0).data,
-                              columns * fold.lane_bytes);
+        Bits total = fold_row(fold, matrix_at(x, row, 0).data, matrix_at(y, row, 0).data, bytes);
         memcpy(matrix_at(out, row, 0).data, &total, (size_t)fold.lane_bytes);
     }
 }

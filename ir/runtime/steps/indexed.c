@@ -174,33 +174,49 @@ static void scatter_rows(const Job *job, int64_t o, Range columns)
     }
 }
 
-typedef void (*ElementLoop)(const Job *job, int64_t o, Range columns);
+/* Updates that follow one another along the indexed axis, or across it. */
+typedef struct Line {
+    char *places;
+    const char *indices;
+    const char *updates;
+    int64_t count;
+    int axis;
+} Line;
+
+typedef void (*LineLoop)(const Job *job, Line line);
 
 /* From an expression in what the place holds, x, and the update, y. */
-#define ELEMENT_LOOP(name, T, ...)                                      \
-    static void name(const Job *shared, int64_t o, Range columns)       \
-    {                                                                   \
-        const Job job = *shared;                                        \
-        for (int64_t k = 0; k < job.dims[1]; k++) {                     \
-            if (k % 256 == 0)                                           \
-                worker_poll();                                          \
-            for (int64_t i = columns.start; i < columns.end; i++) {     \
-                T *place = (void *)table_at(&job, o, k, i);             \
-                if (!place)                                             \
-                    continue;                                           \
-                __attribute__((unused)) T x = *place;                   \
-                T y = *(const T *)(void *)cube_at(&job.dense, o, k, i); \
-                *place = __VA_ARGS__;                                   \
-            }                                                           \
-        }                                                               \
+#define ELEMENT_LOOP(name, T, ...)                                                             \
+    static void name(const Job *shared, Line line)                                             \
+    {                                                                                          \
+        const Job job = *shared; /* A copy, which no store can alias. */                       \
+        ptrdiff_t place_step = line.axis == 2 ? job.table.strides[2] : 0;                      \
+        ptrdiff_t index_step = shared->indices.strides[line.axis];                             \
+        ptrdiff_t update_step = shared->dense.strides[line.axis];                              \
+        for (int64_t at = 0; at < line.count; at++) {                                          \
+            int64_t index = index_at(line.indices + at * index_step, job.index_size);          \
+            if ((uint64_t)index >= (uint64_t)job.table_rows)                                   \
+                continue;                                                                      \
+            T *place = (void *)(line.places + at * place_step + index * job.table.strides[1]); \
+            __attribute__((unused)) T x = *place;                                              \
+            T y = *(const T *)(const void *)(line.updates + at * update_step);                 \
+            *place = __VA_ARGS__;                                                              \
+        }                                                                                      \
     }
 
-/* As in the kernels: NaN wins, and 0 is above -0. */
-#define FLOAT_LOOPS(T)                                                            \
-    ELEMENT_LOOP(sum_##T, T, x + y)                                               \
-    ELEMENT_LOOP(prod_##T, T, (x * y))                                            \
-    ELEMENT_LOOP(max_##T, T, isnan(y) || y > x || (y == x && signbit(x)) ? y : x) \
-    ELEMENT_LOOP(min_##T, T, isnan(y) || y < x || (y == x && signbit(y)) ? y : x)
+/* As in the kernels: NaN wins, and -0 is below 0. Only those rare cases take a branch. */
+static inline double least(double x, double y)
+{
+    if (islessgreater(x, y))
+        return x < y ? x : y;
+    return isnan(y) || (x == y && signbit(y)) ? y : x;
+}
+
+#define FLOAT_LOOPS(T)                          \
+    ELEMENT_LOOP(sum_##T, T, x + y)             \
+    ELEMENT_LOOP(prod_##T, T, (x * y))          \
+    ELEMENT_LOOP(max_##T, T, (T)-least(-x, -y)) \
+    ELEMENT_LOOP(min_##T, T, (T)least(x, y))
 
 #define INTEGER_LOOPS(T)                                      \
     ELEMENT_LOOP(sum_##T, T, (T)((uint64_t)x + (uint64_t)y))  \
@@ -217,28 +233,49 @@ ELEMENT_LOOP(set_2, uint16_t, y)
 ELEMENT_LOOP(set_4, uint32_t, y)
 ELEMENT_LOOP(set_8, uint64_t, y)
 
-/* The other dtypes are rare here, and call a kernel for each element. */
-static void scatter_by_kernel(const Job *job, int64_t o, Range columns)
+static LineLoop loop_for(const Job *job)
 {
-    for (int64_t i = columns.start; i < columns.end; i++)
-        scatter_rows(job, o, (Range){i, i + 1});
-}
-
-static ElementLoop loop_for(const Job *job)
-{
-    static const ElementLoop setters[LARGEST_ELEMENT_BYTES + 1] = {
+    static const LineLoop setters[LARGEST_ELEMENT_BYTES + 1] = {
         [1] = set_1, [2] = set_2, [4] = set_4, [8] = set_8};
-    static const ElementLoop combiners[DTYPE_COUNT][SCATTER_SET] = {
+    static const LineLoop combiners[DTYPE_COUNT][SCATTER_SET] = {
         [DTYPE_FLOAT32] = {sum_float, prod_float, max_float, min_float},
         [DTYPE_FLOAT64] = {sum_double, prod_double, max_double, min_double},
         [DTYPE_INT32] = {sum_int32_t, prod_int32_t, max_int32_t, min_int32_t},
         [DTYPE_INT64] = {sum_int64_t, prod_int64_t, max_int64_t, min_int64_t},
     };
-    int size = dtype_size(job->dtype);
-    if (moves_whole_rows(job) && (job->dense.strides[2] == size || job->dense.strides[2] == 0))
-        return scatter_rows;
-    ElementLoop loop = job->mode == SCATTER_SET ? setters[size] : combiners[job->dtype][job->mode];
-    return loop ? loop : scatter_by_kernel;
+    return job->mode == SCATTER_SET ? setters[dtype_size(job->dtype)]
+                                    : combiners[job->dtype][job->mode];
+}
+
+static void scatter_lines(const Job *job, LineLoop loop, int64_t o, Range columns)
+{
+    enum {
+        LONGEST_LINE = 4096
+    };
+    bool runs_along = job->dims[2] == 1;
+    for (int64_t k = 0; k < job->dims[1]; k += runs_along ? LONGEST_LINE : 1) {
+        Line line = {cube_at(&job->table, o, 0, columns.start),
+                     cube_at(&job->indices, o, k, columns.start),
+                     cube_at(&job->dense, o, k, columns.start)};
+        line.count = runs_along ? min_int(LONGEST_LINE, job->dims[1] - k) : range_length(columns);
+        line.axis = runs_along ? 1 : 2;
+        loop(job, line);
+        worker_poll();
+    }
+}
+
+static void scatter_batch(const Job *job, LineLoop loop, int64_t o, Range columns)
+{
+    ptrdiff_t step = job->dense.strides[2];
+    if (moves_whole_rows(job) && (step == dtype_size(job->dtype) || step == 0)) {
+        scatter_rows(job, o, columns);
+    } else if (loop) {
+        scatter_lines(job, loop, o, columns);
+    } else {
+        /* The other dtypes are rare here, and call a kernel for each element. */
+        for (int64_t i = columns.start; i < columns.end; i++)
+            scatter_rows(job, o, (Range){i, i + 1});
+    }
 }
 
 /* Updates to one place must stay in order, so workers never divide the indexed axis. */
@@ -251,9 +288,9 @@ static void scatter_share(void *context, Worker worker)
         batches = worker_share(worker, job.dims[0], 1);
     else
         columns = worker_share(worker, job.dims[2], COLUMN_GRANULE);
-    ElementLoop loop = loop_for(&job);
+    LineLoop loop = loop_for(&job);
     for (int64_t o = batches.start; o < batches.end && columns.start < columns.end; o++)
-        loop(&job, o, columns);
+        scatter_batch(&job, loop, o, columns);
 }
 
 static Status run_scatter(const Step *step, const void *prepared, const Frame *frame)

@@ -195,7 +195,7 @@ static bool may_leave_dtype(const TileInstruction *instruction)
     }
 }
 
-/* Narrow integers that are already in their own dtype stay there, if it has a kernel for this. */
+/* Narrow values that are already in their own dtype stay there, if it has a kernel for this. */
 static bool can_stay_narrow(const Assembly *assembly, const TileInstruction *instruction)
 {
     if (instruction->op != TILE_APPLY || instruction->arg_count == 0)
@@ -205,8 +205,11 @@ static bool can_stay_narrow(const Assembly *assembly, const TileInstruction *ins
         is_stored &= assembly->values[instruction->args[i]].stored != NO_SLOT;
     DType dtype =
         assembly->program->instructions[instruction->args[instruction->arg_count - 1]].dtype;
+    bool compares_with_zero =
+        instruction->primitive == PRIM_CONVERT && instruction->dtype == DTYPE_BOOL;
+    Primitive primitive = compares_with_zero ? PRIM_EQUAL : instruction->primitive;
     return is_stored && lane_dtype(dtype) != dtype &&
-           assembly->as.kernels->lanes[dtype].apply[instruction->primitive];
+           assembly->as.kernels->lanes[dtype].apply[primitive];
 }
 
 static int assemble_result(Assembly *assembly, const TileInstruction *instruction,

@@ -3,6 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+enum {
+    SHORTEST_SCREENED_ROW = 32
+};
+
 typedef struct Tile {
     int64_t batch;
     int64_t row;
@@ -96,13 +100,39 @@ static void record_failure(TileJob *job, Worker worker, const Call *call, int64_
     }
 }
 
+static int64_t row_extreme(const Kernels *kernels, DType lane, Primitive reduction, Matrix row,
+                           int64_t columns)
+{
+    _Alignas(int64_t) char extreme[sizeof(int64_t)];
+    call_unary(kernels->lanes[lane].reduce_columns[reduction - PRIM_REDUCE_SUM], (Matrix){extreme},
+               row, 1, columns);
+    return lane_integer(lane, extreme);
+}
+
+/* Most rows are cleared by their least and greatest values, which vector kernels find. */
+static bool clearly_passes(const Kernels *kernels, const TileInstruction *instruction, DType lane,
+                           Matrix row, int64_t columns)
+{
+    int64_t least = row_extreme(kernels, lane, PRIM_REDUCE_MIN, row, columns);
+    if (instruction->primitive != PRIM_CHECK_RANGE)
+        return least > 0;
+    return passes_check(instruction, lane, least) &&
+           passes_check(instruction, lane,
+                        row_extreme(kernels, lane, PRIM_REDUCE_MAX, row, columns));
+}
+
 static void check(TileJob *job, Worker worker, const Call *call, const Tile *tile)
 {
     const Panel *panel = &call->panels.args[0];
     DType lane = job->code->slots.items[panel->slot].dtype;
     Matrix values = {slot_addresses(worker)[panel->slot], panel->row_stride, panel->column_stride};
     for (int64_t row = 0; row < tile->extents[call->rows]; row++) {
-        for (int64_t column = 0; column < tile->extents[call->columns]; column++) {
+        int64_t columns = tile->extents[call->columns];
+        if (columns >= SHORTEST_SCREENED_ROW &&
+            clearly_passes(job->frame->kernels, call->instruction, lane, matrix_at(values, row, 0),
+                           columns))
+            continue;
+        for (int64_t column = 0; column < columns; column++) {
             int64_t value = lane_integer(lane, matrix_at(values, row, column).data);
             if (!passes_check(call->instruction, lane, value)) {
                 record_failure(job, worker, call, value);

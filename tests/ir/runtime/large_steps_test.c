@@ -174,8 +174,33 @@ START_TEST(shared_reductions_match_plain_loops)
     arena_free(&arena);
 }
 
+START_TEST(narrow_extremes_are_found_in_every_part)
+{
+    enum {
+        ROWS = 16,
+        COLUMNS = 1024
+    };
+    static float x[ROWS][COLUMNS];
+    for (int row = 0; row < ROWS; row++)
+        x[row][row * 67] = (float)(row + 1);
+    Arena arena = {0};
+    NamedTensor inputs[] = {{"x", {{DTYPE_FLOAT32, SHAPE(ROWS, COLUMNS)}, x}},
+                            input(&arena, "y", SHAPE(1), 0)};
+    Model *model =
+        run_ops(&arena, inputs,
+                "{'op': 'cast', 'inputs': ['x'], 'outputs': ['n'], 'attrs': {'data_type': 'int8'}},"
+                "{'op': 'max', 'inputs': ['n'], 'outputs': ['rows'], 'attrs': {'axis': 1}},"
+                "{'op': 'max', 'inputs': ['n'], 'outputs': ['all']}",
+                "'rows', 'all'", isa_best());
+    assert_output(model, "rows", "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]", 0);
+    assert_output(model, "all", "16", 0);
+    model_free(model);
+    arena_free(&arena);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, blocked_products_match_plain_loops, 0, COUNT_OF(products));
     tcase_add_loop_test(tests, shared_reductions_match_plain_loops, 0, COUNT_OF(cubes));
+    tcase_add_test(tests, narrow_extremes_are_found_in_every_part);
 }
