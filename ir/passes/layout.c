@@ -31,23 +31,12 @@ static Shape inverse_of(const Shape *permutation)
     return inverse;
 }
 
-static Value *transpose(Builder *b, Value *x, const Shape *permutation)
-{
-    if (value_primitive(x) != PRIM_TRANSPOSE)
-        return ir_transpose(b, x, permutation->dims);
-    Shape inner = permutation_of(x);
-    Shape composed = {permutation->rank};
-    for (int axis = 0; axis < permutation->rank; axis++)
-        composed.dims[axis] = inner.dims[permutation->dims[axis]];
-    return ir_transpose(b, source_of(x), composed.dims);
-}
-
 static Value *transpose_matrices(Builder *b, Value *x)
 {
     Shape swap = {rank_of(x)};
     for (int axis = 0; axis < swap.rank; axis++)
         swap.dims[axis] = axis < swap.rank - 2 ? axis : 2 * swap.rank - 3 - axis;
-    return transpose(b, x, &swap);
+    return transpose_once(b, x, &swap);
 }
 
 static Value *with_rank(Builder *b, Value *x, int rank)
@@ -105,9 +94,9 @@ static Value *sink_past_elementwise(Builder *b, const Node *node)
     Shape inverse = inverse_of(&permutation);
     for (int i = 0; i < operands.count; i++) {
         if (rank_of(items[i]) > 0)
-            items[i] = transpose(b, with_rank(b, items[i], inverse.rank), &inverse);
+            items[i] = transpose_once(b, with_rank(b, items[i], inverse.rank), &inverse);
     }
-    return transpose(b, builder_add(b, node_like(b, node, operands)).items[0], &permutation);
+    return transpose_once(b, builder_add(b, node_like(b, node, operands)).items[0], &permutation);
 }
 
 static Value *sink_past_reduction(Builder *b, const Node *node)
@@ -120,7 +109,8 @@ static Value *sink_past_reduction(Builder *b, const Node *node)
     AxisSet moved = 0;
     for (int i = 0; i < axes.rank; i++)
         moved |= 1U << permutation.dims[axes.dims[i]];
-    return transpose(b, ir_reduce(b, node->op->primitive, source_of(operand), moved), &permutation);
+    return transpose_once(b, ir_reduce(b, node->op->primitive, source_of(operand), moved),
+                          &permutation);
 }
 
 /* The permutation of the largest operand that has a layout, if that one is contiguous along
@@ -157,10 +147,10 @@ static Value *sink_past_movement(Builder *b, const Node *node)
     Shape inverse = inverse_of(&permutation);
     Values sources = {NEW_ARRAY(b->arena, Value *, node->in.count), node->in.count};
     FOR_EACH (operand, node->in)
-        sources.items[operand_at] = transpose(b, operand, &inverse);
+        sources.items[operand_at] = transpose_once(b, operand, &inverse);
     if (node->op->primitive == PRIM_CONCAT) {
         int axis = axis_resolve(attr_int(node, "axis"), permutation.rank);
-        return transpose(b, ir_concat(b, sources, (int)permutation.dims[axis]), &permutation);
+        return transpose_once(b, ir_concat(b, sources, (int)permutation.dims[axis]), &permutation);
     }
     Shape start = permuted(attr_shape(node, "start"), &inverse);
     Shape step = permuted(attr_shape(node, "step"), &inverse);
@@ -169,7 +159,7 @@ static Value *sink_past_movement(Builder *b, const Node *node)
             ? ir_slice(b, sources.items[0], start.dims, step.dims,
                        permuted(attr_shape(node, "shape"), &inverse))
             : ir_update_slice(b, sources.items[0], sources.items[1], start.dims, step.dims);
-    return transpose(b, moved, &permutation);
+    return transpose_once(b, moved, &permutation);
 }
 
 static bool has_transposed_matrices(const Value *x)
@@ -191,7 +181,8 @@ static Value *merge_transpose(Builder *b, const Node *node)
 {
     Value *operand = node->in.items[0];
     Shape permutation = permutation_of(node_result(node));
-    return value_primitive(operand) == PRIM_TRANSPOSE ? transpose(b, operand, &permutation) : NULL;
+    return value_primitive(operand) == PRIM_TRANSPOSE ? transpose_once(b, operand, &permutation)
+                                                      : NULL;
 }
 
 /* Each element of a matrix times a column is a sum along one of its rows. */

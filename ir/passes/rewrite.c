@@ -91,6 +91,17 @@ int *count_uses(const Module *module)
     return uses;
 }
 
+Value *transpose_once(Builder *b, Value *x, const Shape *permutation)
+{
+    if (value_primitive(x) != PRIM_TRANSPOSE)
+        return ir_transpose(b, x, permutation->dims);
+    const int64_t *inner = node_attr(x->producer, "permutation")->integers;
+    int64_t composed[SHAPE_CAPACITY];
+    for (int axis = 0; axis < permutation->rank; axis++)
+        composed[axis] = inner[permutation->dims[axis]];
+    return ir_transpose(b, operand(x->producer, 0), composed);
+}
+
 double uniform_number(const Value *value)
 {
     const void *element = uniform_element(value);

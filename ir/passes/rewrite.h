@@ -20,6 +20,9 @@ const void *uniform_element(const Value *value);
  * later lie past its end. */
 int *count_uses(const Module *module);
 
+/* Transposes `x`. If that is itself a transpose, the two become one. */
+Value *transpose_once(Builder *b, Value *x, const Shape *permutation);
+
 /* The number that fills a real tensor, or NaN. */
 double uniform_number(const Value *value);
 

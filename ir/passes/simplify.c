@@ -130,16 +130,6 @@ static Value *simplify_elementwise(Builder *b, const Node *node)
     return ir_expand(b, small && !shape_equal(shape_of(simpler), shape) ? small : simpler, *shape);
 }
 
-static Value *merge_transposes(Builder *b, const Node *outer, const Node *inner)
-{
-    const int64_t *first = node_attr(inner, "permutation")->integers;
-    const int64_t *second = node_attr(outer, "permutation")->integers;
-    int64_t both[SHAPE_CAPACITY];
-    for (int axis = 0; axis < rank_of(node_result(outer)); axis++)
-        both[axis] = first[second[axis]];
-    return ir_transpose(b, operand(inner, 0), both);
-}
-
 static Value *merge_slices(Builder *b, const Node *outer, const Node *inner)
 {
     const Shape *shape = shape_of(node_result(outer));
@@ -166,8 +156,10 @@ static Value *simplify_view(Builder *b, const Node *node)
     Value *source = undone(x, primitive);
     if (!source)
         return NULL;
-    if (primitive == PRIM_TRANSPOSE)
-        return merge_transposes(b, node, x->producer);
+    if (primitive == PRIM_TRANSPOSE) {
+        Shape permutation = attr_shape(node, "permutation");
+        return transpose_once(b, x, &permutation);
+    }
     if (primitive == PRIM_SLICE)
         return merge_slices(b, node, x->producer);
     return primitive == PRIM_RESHAPE ? ir_reshape(b, source, shape) : ir_expand(b, source, shape);

@@ -260,12 +260,11 @@ static Status run_branch(Executable *executable, const LoadedStep *loaded, Ints 
     return status == STATUS_OK ? run_block(executable, loaded->blocks[1], takers[1]) : status;
 }
 
-/* A collective's params begin with its grouping. */
 static Status require_whole_groups(const Executable *executable, const Step *step, Ints replicas)
 {
     if (replicas.count == executable->replicas.count)
         return STATUS_OK;
-    Grouping grouping = {(int)step->params.items[0], (int)step->params.items[1]};
+    Grouping grouping = step_grouping(step);
     FOR_EACH (replica, replicas) {
         int present = 0;
         FOR_EACH (other, replicas)

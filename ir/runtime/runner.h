@@ -86,6 +86,12 @@ static inline ptrdiff_t operand_stride(const Operand *operand, int axis)
     return operand->strides[axis < 0 ? operand->rank + axis : axis] * dtype_size(operand->dtype);
 }
 
+/* The params of a collective, and of a sharded transfer, begin with its grouping. */
+static inline Grouping step_grouping(const Step *step)
+{
+    return (Grouping){(int)step->params.items[0], (int)step->params.items[1]};
+}
+
 int64_t operand_count(const Operand *operand);
 
 /* The offset, in bytes, of position `index` in row-major order over all but the last two axes. */

@@ -4,11 +4,6 @@
 
 #include "ir/runtime/runner.h"
 
-static Grouping step_grouping(const Step *step)
-{
-    return (Grouping){(int)step->params.items[0], (int)step->params.items[1]};
-}
-
 static const Frame *member_frame(const Frame *frame, Grouping grouping, int member)
 {
     int group = grouping_group_of(grouping, frame->replica);

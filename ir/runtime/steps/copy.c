@@ -28,7 +28,7 @@ static Status run(const Step *step, const void *prepared, const Frame *frame)
     int64_t bytes = operand_count(source) * dtype_size(source->dtype);
     Range part = {0, bytes};
     if (step->params.count > 0) {
-        Grouping grouping = {(int)step->params.items[0], (int)step->params.items[1]};
+        Grouping grouping = step_grouping(step);
         int member = grouping_member_of(grouping, frame->replica);
         part = (Range){bytes * member / grouping.size, bytes * (member + 1) / grouping.size};
     }

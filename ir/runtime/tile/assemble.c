@@ -1,6 +1,5 @@
 /* From a tile program to kernel calls. Kernels read a step's buffers where they lie, and write
  * results where they belong, whenever the strides and the dtype allow it. */
-#include <assert.h>
 #include <string.h>
 
 #include "ir/runtime/tile/calls.h"
