@@ -1,8 +1,8 @@
 /* Strided copies: plain, filling and transposing. */
 #include "ir/runtime/kernels/map.h"
+#include "ir/runtime/kernels/transposes.h"
 
 enum {
-    SIDE = LANE_COUNT(Bits),
     LONG_ROW_BYTES = 1024
 };
 
@@ -37,55 +37,32 @@ INLINE void copy_stepping(char *restrict target, const char *restrict source, in
         memcpy(target + i * size, source + i * size * step, (size_t)size);
 }
 
-/* Interleaving the two halves of a square, once for each bit of its side, transposes it. */
-INLINE void transpose_vectors(Bits *square)
+/* Through a register, since a copy may be in place. */
+INLINE void move_piece(char *target, const char *source, int bytes)
 {
-    UNROLLED
-    for (int bit = 1; bit < SIDE; bit *= 2) {
-        Bits mixed[SIDE];
-        UNROLLED
-        for (int i = 0; i < SIDE / 2; i++) {
-            mixed[2 * i] = INTERLEAVE(square[i], square[i + SIDE / 2], 0);
-            mixed[2 * i + 1] = INTERLEAVE(square[i], square[i + SIDE / 2], 1);
-        }
-        UNROLLED
-        for (int i = 0; i < SIDE; i++)
-            square[i] = mixed[i];
+    char piece[VECTOR_BYTES];
+    memcpy(piece, source, (size_t)bytes);
+    memcpy(target, piece, (size_t)bytes);
+}
+
+/* Two moves of `piece` bytes, which may overlap, cover a row of less than twice that. */
+INLINE void copy_pieces(Matrix out, Matrix in, int64_t rows, int64_t bytes, int piece)
+{
+    int64_t last = bytes - piece;
+    for (; rows > 0; rows--, out.data += out.row_stride, in.data += in.row_stride) {
+        move_piece(out.data, in.data, piece);
+        if (last > 0)
+            move_piece(out.data + last, in.data + last, piece);
     }
 }
 
-/* Up to SIDE by SIDE four-byte elements. The source's columns and the target's rows are vectors. */
-INLINE void transpose_square(Matrix out, Matrix in, int64_t rows, int64_t columns)
+/* A masked move is slow if its whole vector would cross a cache line, as most of these would. */
+static void copy_short_rows(Matrix out, Matrix in, int64_t rows, int64_t bytes)
 {
-    Bits square[SIDE];
     UNROLLED
-    for (int i = 0; i < SIDE; i++) {
-        const char *column = in.data + (i < columns ? i : 0) * in.column_stride;
-        square[i] = rows == SIDE ? load(column) : load_first(column, 4 * rows);
-    }
-    transpose_vectors(square);
-    UNROLLED
-    for (int i = 0; i < SIDE; i++) {
-        if (i < rows && columns == SIDE)
-            store(out.data + i * out.row_stride, square[i]);
-        else if (i < rows)
-            store_first(out.data + i * out.row_stride, square[i], 4 * columns);
-    }
-}
-
-static void transpose(Matrix out, Matrix in, int64_t rows, int64_t columns)
-{
-    for (int64_t column = 0; column < columns; column += SIDE) {
-        int64_t width = columns - column < SIDE ? columns - column : SIDE;
-        for (int64_t row = 0; row < rows; row += SIDE) {
-            int64_t height = rows - row < SIDE ? rows - row : SIDE;
-            Matrix target = matrix_at(out, row, column);
-            Matrix source = matrix_at(in, row, column);
-            if (height == SIDE && width == SIDE)
-                transpose_square(target, source, SIDE, SIDE);
-            else
-                transpose_square(target, source, height, width);
-        }
+    for (int power = 0; power < __builtin_ctz(VECTOR_BYTES); power++) {
+        if (bytes >> power == 1)
+            copy_pieces(out, in, rows, bytes, 1 << power);
     }
 }
 
@@ -119,19 +96,22 @@ INLINE void copy_rows(Matrix out, Matrix in, int64_t rows, int64_t columns, int 
     }
 }
 
-INLINE bool is_transposition(Matrix out, Matrix in)
+INLINE bool is_transposition(Matrix out, Matrix in, int size)
 {
-    return out.column_stride == 4 && in.row_stride == 4 && in.column_stride != 4 &&
+    return out.column_stride == size && in.row_stride == size && in.column_stride != size &&
            in.column_stride != 0;
 }
 
 INLINE void copy_elements(Matrix out, Matrix in, int64_t rows, int64_t columns, int size)
 {
-    bool may_transpose = size == 4 && rows > 1 && columns > 1;
-    if (may_transpose && is_transposition(out, in))
-        transpose(out, in, rows, columns);
-    else if (may_transpose && is_transposition(flipped(out), flipped(in)))
-        transpose(flipped(out), flipped(in), columns, rows);
+    bool may_transpose = size <= 8 && rows > 1 && columns > 1;
+    bool has_dense_rows = out.column_stride == size && in.column_stride == size;
+    if (has_dense_rows && columns * size < VECTOR_BYTES)
+        copy_short_rows(out, in, rows, columns * size);
+    else if (may_transpose && is_transposition(out, in, size))
+        FOR_THIS_ISA(transpose)(out, in, rows, columns, size);
+    else if (may_transpose && is_transposition(flipped(out), flipped(in), size))
+        FOR_THIS_ISA(transpose)(flipped(out), flipped(in), columns, rows, size);
     else
         copy_rows(out, in, rows, columns, size);
 }

@@ -76,14 +76,16 @@ INLINE bool any_lane(Bits mask)
     return any != 0;
 }
 
+INLINE Bits lane_numbers(void)
+{
+    static const uint32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load((const char *)numbers);
+}
+
 /* All ones in the first `bytes`, which here and below is a multiple of four. */
 INLINE I32 first_bytes(int64_t bytes)
 {
-    I32 offsets;
-    UNROLLED
-    for (int i = 0; i < LANE_COUNT(I32); i++)
-        offsets[i] = 4 * i;
-    return offsets < (int32_t)bytes;
+    return 4 * (I32)lane_numbers() < (int32_t)bytes;
 }
 
 /* Touches only the first `bytes`. The other lanes are zero. */
@@ -221,8 +223,55 @@ INLINE F32 scale_by_power_of_two(F32 x, F32 exponent)
 #define EXCHANGE_LANES(x, distance) \
     __builtin_shufflevector(x, x, EACH_LANE(OPPOSITE_LANE, distance))
 
-/* Alternates the four-byte lanes of the lower (0) or upper (1) halves of x and y. */
-#define ALTERNATE_LANE(i, half) ((i) / 2 + ((i) % 2 * 2 + (half)) * LANE_COUNT(Bits) / 2)
-#define INTERLEAVE(x, y, half) __builtin_shufflevector(x, y, EACH_LANE(ALTERNATE_LANE, half))
+/* `picks` numbers the four-byte lanes of x and then of y. It should be known when compiling. */
+INLINE Bits pick_lanes(Bits x, Bits y, Bits picks)
+{
+#if __has_builtin(__builtin_shuffle)
+    return __builtin_shuffle(x, y, picks);
+#else
+    Bits picked;
+    UNROLLED
+    for (int i = 0; i < LANE_COUNT(Bits); i++)
+        picked[i] = (picks[i] < LANE_COUNT(Bits) ? x : y)[picks[i] % LANE_COUNT(Bits)];
+    return picked;
+#endif
+}
+
+/* Extends each element of `size` 1 or 2 with zeros, to four bytes. */
+INLINE Bits load_widened(const char *source, int size)
+{
+#if VECTOR_BYTES == 64
+    return (Bits)(size == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)source))
+                            : _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)source)));
+#elif VECTOR_BYTES == 32
+    return (Bits)(size == 1 ? _mm256_cvtepu8_epi32(_mm_loadu_si64(source))
+                            : _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)source)));
+#else
+    Bits vector = load_repeated(source, LANE_COUNT(Bits) * size);
+    if (size == 1)
+        vector = (Bits)__builtin_shufflevector((U8)vector, (U8){0}, 0, 16, 1, 17, 2, 18, 3, 19, 4,
+                                               20, 5, 21, 6, 22, 7, 23);
+    return (Bits)__builtin_shufflevector((U16)vector, (U16){0}, 0, 8, 1, 9, 2, 10, 3, 11);
+#endif
+}
+
+/* The reverse, into the first bytes of the result. Each lane must fit in `size` bytes. */
+INLINE Bits narrow_words(Bits words, int size)
+{
+#if VECTOR_BYTES == 64
+    return (Bits)(size == 1 ? _mm512_castsi128_si512(_mm512_cvtepi32_epi8((__m512i)words))
+                            : _mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)words)));
+#elif VECTOR_BYTES == 32
+    __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)words),
+                                      _mm256_extracti128_si256((__m256i)words, 1));
+    return (Bits)_mm256_castsi128_si256(size == 1 ? _mm_packus_epi16(halves, halves) : halves);
+#else
+    U64 pairs = (U64)words | (U64)words >> 16;
+    Bits halves = __builtin_shufflevector((Bits)pairs, (Bits)pairs, 0, 2, 0, 2);
+    U8 bytes = __builtin_shufflevector((U8)halves, (U8)halves, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18,
+                                       20, 22, 24, 26, 28, 30);
+    return size == 1 ? (Bits)bytes : halves;
+#endif
+}
 
 #endif
