@@ -44,32 +44,64 @@ typedef enum Compound {
     COMPOUND_COUNT
 } Compound;
 
+/* Rows by columns of elements at a known address. */
+typedef struct Matrix {
+    char *data;
+    ptrdiff_t row_stride; /* In bytes. */
+    ptrdiff_t column_stride;
+} Matrix;
+
 enum {
-    GEMM_ROWS = 6
+    GEMM_ROWS = 6, /* How many of C are in registers at once. */
+    MOST_ADDENDS = 3
 };
 
-/* C = A B, or C += A B, for up to GEMM_ROWS rows and one panel of columns. Strides are in bytes.
- * The rows of B and C are contiguous, and those of B can be read up to a whole vector. */
-typedef struct GemmBlock {
-    const char *a;
-    ptrdiff_t a_row_stride;
-    ptrdiff_t a_depth_stride;
-    const char *b;
-    ptrdiff_t b_stride;
-    char *c;
-    ptrdiff_t c_stride;
-    int rows;
-    int columns;
+/* What a kernel does to its sums on their way out of the registers. The addends have contiguous
+ * rows, and one may be where the sums go. Only floats are clamped. */
+typedef struct Finish {
+    Matrix addends[MOST_ADDENDS];
+    int addend_count;
+    bool clamps;
+    double low;
+    double high;
+} Finish;
+
+/* Pieces of memory, each as long as a row of a panel, which lie in strips of `strip_length`. They
+ * are only fetched into cache, unless there is a target to copy them to, one after another. */
+typedef struct Errand {
+    const char *source; /* The next piece. */
+    char *target;
+    ptrdiff_t stride;
+    ptrdiff_t strip_stride;
+    int64_t strip_length;
+    int64_t left_in_strip;
+    int64_t left; /* For this call to do. */
+} Errand;
+
+static inline Errand errand_over(const char *source, ptrdiff_t stride, int64_t strip_length,
+                                 ptrdiff_t strip_stride, int64_t strips)
+{
+    return (Errand){
+        source, NULL, stride, strip_stride, strip_length, strip_length, strip_length * strips};
+}
+
+/* C = A B. The rows of C are contiguous. So are those of B within each panel of columns, where they
+ * can be read up to a whole vector.
+ *
+ * Multiplying leaves the memory system idle, so the kernel runs errands on the side, evenly spread:
+ * they bring in what later calls will need. It leaves each where it got to. */
+typedef struct Gemm {
+    Matrix a;
+    Matrix b;
+    ptrdiff_t panel_stride; /* Of B. */
+    Matrix c;
+    int64_t rows;
+    int64_t columns;
     int64_t depth;
-    bool accumulates;
-    /* A cache line is fetched ahead for every GEMM_PREFETCH_DEPTH of depth. */
-    const char *prefetch;
-    ptrdiff_t prefetch_stride;
-} GemmBlock;
-
-enum {
-    GEMM_PREFETCH_DEPTH = 2
-};
+    Finish finish;
+    int errand_count;
+    Errand *errands;
+} Gemm;
 
 enum {
     REDUCTION_COUNT = PRIM_REDUCE_MIN - PRIM_REDUCE_SUM + 1
@@ -84,15 +116,8 @@ typedef struct LaneKernels {
     Kernel reduce_columns[REDUCTION_COUNT];
     Kernel reduce_rows[REDUCTION_COUNT];
     Kernel convert_to[DTYPE_COUNT]; /* To other lanes. */
-    void (*gemm)(const GemmBlock *block);
+    void (*gemm)(const Gemm *gemm);
 } LaneKernels;
-
-/* Rows by columns of elements at a known address. */
-typedef struct Matrix {
-    char *data;
-    ptrdiff_t row_stride; /* In bytes. */
-    ptrdiff_t column_stride;
-} Matrix;
 
 /* Where a tap of a window is, in bytes. */
 typedef struct Tap {
@@ -173,6 +198,30 @@ static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column)
 {
     matrix.data += row * matrix.row_stride + column * matrix.column_stride;
     return matrix;
+}
+
+static inline Matrix matrix_flipped(Matrix matrix)
+{
+    return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+/* For a matrix with contiguous rows. */
+static inline Errand errand_fetching(const Kernels *kernels, Matrix matrix, int64_t rows,
+                                     int64_t columns)
+{
+    int bytes = kernels->gemm_panel_bytes;
+    int64_t pieces = (columns * matrix.column_stride + bytes - 1) / bytes;
+    if (pieces == 1)
+        return errand_over(matrix.data, matrix.row_stride, rows, 0, 1);
+    return errand_over(matrix.data, bytes, pieces, matrix.row_stride, rows);
+}
+
+/* Earlier sums join the new ones before anything else does. */
+static inline void finish_add_first(Finish *finish, Matrix sums)
+{
+    for (int i = finish->addend_count++; i > 0; i--)
+        finish->addends[i] = finish->addends[i - 1];
+    finish->addends[0] = sums;
 }
 
 /* Calls a kernel of one or two arguments outside a tile program. */

@@ -18,6 +18,13 @@ ptrdiff_t operand_batch_offset(const Operand *operand, int64_t index)
     return offset * dtype_size(operand->dtype);
 }
 
+bool operands_share_storage(const Plan *plan, const Operand *first, const Operand *second)
+{
+    const Buffer *x = &plan->buffers.items[first->buffer];
+    const Buffer *y = &plan->buffers.items[second->buffer];
+    return x->space == y->space && x->slot == y->slot && x->offset == y->offset;
+}
+
 Tensor operand_tensor(const Frame *frame, const Operand *operand)
 {
     Type type = {operand->dtype, shape_from(operand->dims, operand->rank)};

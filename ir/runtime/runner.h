@@ -97,6 +97,21 @@ int64_t operand_count(const Operand *operand);
 /* The offset, in bytes, of position `index` in row-major order over all but the last two axes. */
 ptrdiff_t operand_batch_offset(const Operand *operand, int64_t index);
 
+/* The last two axes, at such a position. */
+static inline Matrix operand_matrix(const Frame *frame, const Operand *operand, int64_t index)
+{
+    char *data = operand_data(frame, operand) + operand_batch_offset(operand, index);
+    return (Matrix){data, operand_stride(operand, -2), operand_stride(operand, -1)};
+}
+
+static inline bool operand_has_dense_rows(const Operand *operand)
+{
+    return operand->strides[operand->rank - 1] == 1 || operand->dims[operand->rank - 1] == 1;
+}
+
+/* Of a step's reads and writes: whether two are in the same memory. */
+bool operands_share_storage(const Plan *plan, const Operand *first, const Operand *second);
+
 /* An operand that is a whole buffer in row-major order. */
 Tensor operand_tensor(const Frame *frame, const Operand *operand);
 

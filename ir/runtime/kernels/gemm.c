@@ -1,148 +1,247 @@
 /* The innermost loop of matmul: a block of the product is held in registers over the whole depth.
  * Each step loads one row of B, and multiplies it by one element from each row of A. */
-#include "ir/runtime/kernels/map.h"
+#include "ir/runtime/kernels/finish.h"
 
-/* With GEMM_ROWS, this fills the register file: 24 of 32 registers, or 12 of 16. */
 enum {
-    PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2
+    /* With GEMM_ROWS, this fills the register file: 24 of 32 registers, or 12 of 16. */
+    PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2,
+    PANEL_BYTES = PANEL_VECTORS * VECTOR_BYTES,
+    SHORTEST_INTERVAL = 8,
+    PIECES_FETCHED_AHEAD = 8, /* Of the one that an errand copies. */
+    FEWEST_BUSY_ROWS = 4,     /* With fewer, the sums wait for each other. */
 };
-
-typedef Bits (*MultiplyAdd)(Bits x, Bits y, Bits sum);
 
 /* Constants, wherever the functions below are inlined. */
 typedef struct Variant {
+    Arithmetic arithmetic;
     int rows;
     int vectors;
-    int lane_bytes;
-    MultiplyAdd multiply_add;
 } Variant;
 
 typedef Bits Sums[GEMM_ROWS][PANEL_VECTORS];
 
-/* With few rows the loop waits on B, which is then not packed but read once from where it lies. */
-INLINE void fetch_later_row(Variant variant, const char *b, ptrdiff_t b_stride)
+/* After every `interval` steps, the kernel stops to do `burst` pieces of an errand. */
+typedef struct Pace {
+    Errand *errand;
+    const Errand *end;
+    int64_t interval;
+    int64_t burst;
+    int64_t steps_left;
+} Pace;
+
+/* Where in C a block is. */
+typedef struct Place {
+    int64_t row;
+    int64_t column;
+    const char *panel;
+} Place;
+
+INLINE void copy_pieces(const char *source, ptrdiff_t stride, char *target, int64_t count)
 {
-    enum {
-        ROWS_AHEAD = 32
-    };
-    UNROLLED
-    for (int at = 0; at < variant.vectors * VECTOR_BYTES; at += CACHE_LINE_BYTES)
-        __builtin_prefetch(b + ROWS_AHEAD * b_stride + at, 0, 2);
+    for (; count > 0; count--, source += stride, target += PANEL_BYTES) {
+        UNROLLED
+        for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
+            __builtin_prefetch(source + PIECES_FETCHED_AHEAD * stride + at);
+            store(target + at, load(source + at));
+        }
+    }
 }
 
-INLINE void add_outer_product(Variant variant, Sums sums, const char *a, const char *b,
-                              const GemmBlock *block)
+INLINE void fetch_pieces(const char *source, ptrdiff_t stride, int64_t count)
 {
-    if (variant.rows < GEMM_ROWS)
-        fetch_later_row(variant, b, block->b_stride);
+    for (; count > 0; count--, source += stride) {
+        UNROLLED
+        for (int at = 0; at < PANEL_BYTES; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(source + at, 0, 2);
+    }
+}
+
+INLINE int64_t least(int64_t x, int64_t y)
+{
+    return x < y ? x : y;
+}
+
+INLINE void run_burst(Pace *pace)
+{
+    Errand *errand = pace->errand;
+    int64_t count = least(pace->burst, least(errand->left, errand->left_in_strip));
+    if (errand->target) {
+        copy_pieces(errand->source, errand->stride, errand->target, count);
+        errand->target += count * PANEL_BYTES;
+    } else {
+        fetch_pieces(errand->source, errand->stride, count);
+    }
+    errand->source += count * errand->stride;
+    errand->left_in_strip -= count;
+    if (errand->left_in_strip == 0) {
+        errand->source += errand->strip_stride - errand->strip_length * errand->stride;
+        errand->left_in_strip = errand->strip_length;
+    }
+    errand->left -= count;
+    pace->steps_left = pace->interval;
+    if (errand->left == 0 && ++pace->errand == pace->end)
+        pace->steps_left = INT64_MAX;
+}
+
+INLINE void add_outer_product(Variant variant, Sums sums, const char *a, ptrdiff_t a_row_stride,
+                              const char *b)
+{
     Bits row_of_b[PANEL_VECTORS];
     UNROLLED
     for (int v = 0; v < variant.vectors; v++)
         row_of_b[v] = load(b + v * VECTOR_BYTES);
     UNROLLED
     for (int row = 0; row < variant.rows; row++) {
-        Bits factor = load_repeated(a + row * block->a_row_stride, variant.lane_bytes);
+        Bits factor = load_repeated(a + row * a_row_stride, variant.arithmetic.lane_bytes);
         UNROLLED
         for (int v = 0; v < variant.vectors; v++)
-            sums[row][v] = variant.multiply_add(factor, row_of_b[v], sums[row][v]);
+            sums[row][v] = variant.arithmetic.multiply_add(factor, row_of_b[v], sums[row][v]);
     }
 }
 
-/* Only the last vector of a row can be partial. */
-INLINE void start_sums(Variant variant, Sums sums, const GemmBlock *block, int64_t last_bytes)
+INLINE void sum_products(Variant variant, Sums sums, Matrix a, Matrix b, int64_t depth, Pace *pace)
 {
-    UNROLLED
-    for (int row = 0; row < variant.rows; row++) {
-        UNROLLED
-        for (int v = 0; v < variant.vectors; v++) {
-            const char *source = block->c + row * block->c_stride + v * VECTOR_BYTES;
-            bool is_whole = v + 1 < variant.vectors || last_bytes == VECTOR_BYTES;
-            if (block->accumulates)
-                sums[row][v] = is_whole ? load(source) : load_first(source, last_bytes);
-            else
-                sums[row][v] = (Bits){0};
-        }
+    while (depth > 0) {
+        int64_t steps = least(depth, pace->steps_left);
+        depth -= steps;
+        pace->steps_left -= steps;
+        do {
+            add_outer_product(variant, sums, a.data, a.row_stride, b.data);
+            a.data += a.column_stride;
+            b.data += b.row_stride;
+        } while (--steps > 0);
+        if (pace->steps_left == 0)
+            run_burst(pace);
     }
+}
+
+#define FOR_EACH_SUM(variant, row, v)                  \
+    UNROLLED                                           \
+    for (int row = 0; (row) < (variant).rows; (row)++) \
+        UNROLLED                                       \
+    for (int v = 0; (v) < (variant).vectors; (v)++)
+
+/* Only the last vector of a row can be partial. */
+INLINE void add_to_sums(Variant variant, Sums sums, Matrix addend, int64_t last_bytes)
+{
+    FOR_EACH_SUM (variant, row, v) {
+        const char *source = addend.data + row * addend.row_stride + v * VECTOR_BYTES;
+        bool is_whole = v + 1 < variant.vectors || last_bytes == VECTOR_BYTES;
+        Bits term = is_whole ? load(source) : load_first(source, last_bytes);
+        sums[row][v] = variant.arithmetic.add(sums[row][v], term);
+    }
+}
+
+INLINE void clamp_sums(Variant variant, Sums sums, const Finish *finish)
+{
+    FOR_EACH_SUM (variant, row, v)
+        sums[row][v] = variant.arithmetic.clamp(sums[row][v], finish->low, finish->high);
 }
 
 INLINE void store_sums(Variant variant, Sums sums, Matrix c, int64_t last_bytes)
 {
-    UNROLLED
-    for (int row = 0; row < variant.rows; row++) {
-        UNROLLED
-        for (int v = 0; v < variant.vectors; v++) {
-            char *target = c.data + row * c.row_stride + v * VECTOR_BYTES;
-            if (v + 1 < variant.vectors || last_bytes == VECTOR_BYTES)
-                store(target, sums[row][v]);
-            else
-                store_first(target, sums[row][v], last_bytes);
-        }
+    FOR_EACH_SUM (variant, row, v) {
+        char *target = c.data + row * c.row_stride + v * VECTOR_BYTES;
+        if (v + 1 < variant.vectors || last_bytes == VECTOR_BYTES)
+            store(target, sums[row][v]);
+        else
+            store_first(target, sums[row][v], last_bytes);
     }
 }
 
-INLINE void multiply_block(Variant variant, int vectors, const GemmBlock *block)
+INLINE void multiply_block(Variant variant, int vectors, const Gemm *gemm, const Place *at,
+                           Pace *pace)
 {
     variant.vectors = vectors;
-    int64_t last_bytes = block->columns * variant.lane_bytes - (variant.vectors - 1) * VECTOR_BYTES;
     Sums sums;
-    start_sums(variant, sums, block, last_bytes);
+    FOR_EACH_SUM (variant, row, v)
+        sums[row][v] = (Bits){0};
+    Matrix b = {(char *)at->panel, gemm->b.row_stride};
+    sum_products(variant, sums, matrix_at(gemm->a, at->row, 0), b, gemm->depth, pace);
 
-    const char *a = block->a;
-    const char *b = block->b;
-    const char *ahead = block->prefetch;
-    int64_t left = block->depth;
-    for (; left >= GEMM_PREFETCH_DEPTH; left -= GEMM_PREFETCH_DEPTH) {
-        __builtin_prefetch(ahead, 0, 2);
-        ahead += block->prefetch_stride;
-        UNROLLED
-        for (int i = 0; i < GEMM_PREFETCH_DEPTH; i++) {
-            add_outer_product(variant, sums, a, b, block);
-            a += block->a_depth_stride;
-            b += block->b_stride;
+    const Finish *finish = &gemm->finish;
+    int64_t bytes = (gemm->columns - at->column) * variant.arithmetic.lane_bytes;
+    int64_t last_bytes = least(VECTOR_BYTES, bytes - (variant.vectors - 1) * VECTOR_BYTES);
+    for (int i = 0; i < finish->addend_count; i++)
+        add_to_sums(variant, sums, matrix_at(finish->addends[i], at->row, at->column), last_bytes);
+    if (variant.arithmetic.clamp && finish->clamps)
+        clamp_sums(variant, sums, finish);
+    store_sums(variant, sums, matrix_at(gemm->c, at->row, at->column), last_bytes);
+}
+
+INLINE void multiply_rows(Variant variant, const Gemm *gemm, const Place *at, Pace *pace)
+{
+    int64_t bytes = (gemm->columns - at->column) * variant.arithmetic.lane_bytes;
+    if (bytes <= VECTOR_BYTES)
+        multiply_block(variant, 1, gemm, at, pace);
+#if VECTOR_BYTES == 64
+    else if (bytes <= 2 * VECTOR_BYTES)
+        multiply_block(variant, 2, gemm, at, pace);
+    else if (bytes <= 3 * VECTOR_BYTES)
+        multiply_block(variant, 3, gemm, at, pace);
+#endif
+    else
+        multiply_block(variant, PANEL_VECTORS, gemm, at, pace);
+}
+
+typedef void (*RowsKernel)(const Gemm *gemm, const Place *at, Pace *pace);
+
+static Pace even_pace(const Gemm *gemm, int64_t panel_columns)
+{
+    int64_t pieces = 0;
+    for (int i = 0; i < gemm->errand_count; i++)
+        pieces += gemm->errands[i].left;
+    if (pieces == 0)
+        return (Pace){.steps_left = INT64_MAX};
+    int64_t steps = (gemm->rows + GEMM_ROWS - 1) / GEMM_ROWS * gemm->depth *
+                    ((gemm->columns + panel_columns - 1) / panel_columns);
+    int64_t burst = 1;
+    while (steps * burst < pieces * SHORTEST_INTERVAL)
+        burst *= 2;
+    int64_t interval = steps * burst / pieces;
+    return (Pace){gemm->errands, gemm->errands + gemm->errand_count, interval, burst, interval};
+}
+
+static int64_t next_rows(int64_t left)
+{
+    if (left <= GEMM_ROWS)
+        return left;
+    return left <= 2 * FEWEST_BUSY_ROWS ? FEWEST_BUSY_ROWS : GEMM_ROWS;
+}
+
+INLINE void multiply(const RowsKernel *by_rows, const Gemm *gemm, int64_t panel_columns)
+{
+    Pace pace = even_pace(gemm, panel_columns);
+    Place at = {.panel = gemm->b.data};
+    for (; at.column < gemm->columns; at.column += panel_columns, at.panel += gemm->panel_stride) {
+        for (at.row = 0; at.row < gemm->rows;) {
+            int64_t rows = next_rows(gemm->rows - at.row);
+            by_rows[rows - 1](gemm, &at, &pace);
+            at.row += rows;
         }
     }
-    for (; left > 0; left--, a += block->a_depth_stride, b += block->b_stride)
-        add_outer_product(variant, sums, a, b, block);
-    store_sums(variant, sums, (Matrix){block->c, block->c_stride, 0}, last_bytes);
+    while (pace.errand != pace.end)
+        run_burst(&pace);
 }
 
-INLINE void multiply_rows(Variant variant, const GemmBlock *block)
-{
-    int vectors = (block->columns * variant.lane_bytes + VECTOR_BYTES - 1) / VECTOR_BYTES;
-    if (vectors == 1)
-        multiply_block(variant, 1, block);
-    else if (vectors == 2)
-        multiply_block(variant, 2, block);
-#if VECTOR_BYTES == 64
-    else if (vectors == 3)
-        multiply_block(variant, 3, block);
-    else
-        multiply_block(variant, 4, block);
-#endif
-}
-
-#define DEFINE_ROWS(V, count)                                                       \
-    static void gemm_##count##_##V(const GemmBlock *block)                          \
-    {                                                                               \
-        multiply_rows((Variant){count, 0, LANE_BYTES(V), multiply_add_##V}, block); \
+#define DEFINE_ROWS(V, count)                                                     \
+    static void gemm_##count##_##V(const Gemm *gemm, const Place *at, Pace *pace) \
+    {                                                                             \
+        multiply_rows((Variant){ARITHMETIC_##V, count}, gemm, at, pace);          \
     }
 
-#define DEFINE_GEMM(V)                                                               \
-    INLINE Bits multiply_add_##V(Bits x, Bits y, Bits sum)                           \
-    {                                                                                \
-        return (Bits)((V)x * (V)y + (V)sum);                                         \
-    }                                                                                \
-    DEFINE_ROWS(V, 1)                                                                \
-    DEFINE_ROWS(V, 2)                                                                \
-    DEFINE_ROWS(V, 3)                                                                \
-    DEFINE_ROWS(V, 4)                                                                \
-    DEFINE_ROWS(V, 5)                                                                \
-    DEFINE_ROWS(V, 6)                                                                \
-    static void gemm_##V(const GemmBlock *block)                                     \
-    {                                                                                \
-        static void (*const by_rows[GEMM_ROWS])(const GemmBlock *) = {               \
-            gemm_1_##V, gemm_2_##V, gemm_3_##V, gemm_4_##V, gemm_5_##V, gemm_6_##V}; \
-        by_rows[block->rows - 1](block);                                             \
+#define DEFINE_GEMM(V)                                                                     \
+    DEFINE_ROWS(V, 1)                                                                      \
+    DEFINE_ROWS(V, 2)                                                                      \
+    DEFINE_ROWS(V, 3)                                                                      \
+    DEFINE_ROWS(V, 4)                                                                      \
+    DEFINE_ROWS(V, 5)                                                                      \
+    DEFINE_ROWS(V, 6)                                                                      \
+    static void gemm_##V(const Gemm *gemm)                                                 \
+    {                                                                                      \
+        static const RowsKernel by_rows[GEMM_ROWS] = {gemm_1_##V, gemm_2_##V, gemm_3_##V,  \
+                                                      gemm_4_##V, gemm_5_##V, gemm_6_##V}; \
+        multiply(by_rows, gemm, PANEL_BYTES / LANE_BYTES(V));                              \
     }
 
 DEFINE_GEMM(F32)
@@ -152,7 +251,7 @@ DEFINE_GEMM(U64)
 
 void FOR_THIS_ISA(fill_gemm)(Kernels *table)
 {
-    table->gemm_panel_bytes = PANEL_VECTORS * VECTOR_BYTES;
+    table->gemm_panel_bytes = PANEL_BYTES;
     table->lanes[DTYPE_FLOAT32].gemm = gemm_F32;
     table->lanes[DTYPE_FLOAT64].gemm = gemm_F64;
     table->lanes[DTYPE_INT32].gemm = table->lanes[DTYPE_UINT32].gemm = gemm_U32;

@@ -253,13 +253,6 @@ static void assemble_instruction(Assembly *assembly, const TileInstruction *inst
         value->lane = slot;
 }
 
-bool slots_share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second)
-{
-    const Buffer *x = &plan->buffers.items[first->operand->buffer];
-    const Buffer *y = &plan->buffers.items[second->operand->buffer];
-    return x->space == y->space && x->slot == y->slot && x->offset == y->offset;
-}
-
 static bool is_read_after_overwrite(const Plan *plan, const TileCode *code, int slot)
 {
     bool is_overwritten = false;
@@ -269,8 +262,9 @@ static bool is_read_after_overwrite(const Plan *plan, const TileCode *code, int 
                 return true;
         }
         const TileSlot *out = &code->slots.items[call.panels.out.slot];
-        is_overwritten |= call.kind != CALL_CHECK && out->kind == SLOT_WRITE &&
-                          slots_share_storage(plan, out, &code->slots.items[slot]);
+        is_overwritten |=
+            call.kind != CALL_CHECK && out->kind == SLOT_WRITE &&
+            operands_share_storage(plan, out->operand, code->slots.items[slot].operand);
     }
     return false;
 }

@@ -83,9 +83,6 @@ typedef struct TileCode {
     size_t scratch_bytes;    /* At the start of a thread's scratch. */
 } TileCode;
 
-/* Whether two reads or writes are in the same memory. */
-bool slots_share_storage(const Plan *plan, const TileSlot *first, const TileSlot *second);
-
 /* Chooses the kernels for a step's tile program. */
 TileCode *tile_assemble(Loader *loader, const Step *step);
 

@@ -158,8 +158,8 @@ static bool is_worth_fetching(const Plan *plan, const TileCode *code, const Tile
 static void add_stream(Loader *loader, TileCode *code, int index)
 {
     FOR_EACH (earlier, code->streams) {
-        if (slots_share_storage(loader->plan, &code->slots.items[earlier],
-                                &code->slots.items[index]))
+        if (operands_share_storage(loader->plan, code->slots.items[earlier].operand,
+                                   code->slots.items[index].operand))
             return;
     }
     PUSH(loader->arena, &code->streams, index);

@@ -44,29 +44,17 @@ Worker conv_pixel_part(const Sweep *sweep)
 
 void conv_multiply(const Conv *conv, const Product *product)
 {
-    void (*gemm)(const GemmBlock *) = conv->kernels->lanes[conv->lane].gemm;
-    GemmBlock block = {
-        .a_row_stride = product->a.row_stride,
-        .a_depth_stride = product->a.column_stride,
-        .b = product->b.data,
-        .b_stride = product->b.row_stride,
-        .c_stride = product->c.row_stride,
-        .columns = (int)product->columns,
-        .depth = product->depth,
-        .accumulates = product->accumulates,
-    };
-    int64_t to_fetch = product->next_b ? product->depth * product->b.row_stride : 0;
-    int64_t fetched = 0;
-    for (int64_t row = 0; row < product->rows; row += GEMM_ROWS) {
-        block.a = matrix_at(product->a, row, 0).data;
-        block.c = matrix_at(product->c, row, 0).data;
-        block.rows = (int)min_int(GEMM_ROWS, product->rows - row);
-        block.prefetch = fetched < to_fetch ? product->next_b + fetched : block.b;
-        block.prefetch_stride = fetched < to_fetch ? CACHE_LINE_BYTES : 0;
-        fetched += product->depth / GEMM_PREFETCH_DEPTH * CACHE_LINE_BYTES;
-        gemm(&block);
-        worker_poll();
-    }
+    int panel_bytes = conv->kernels->gemm_panel_bytes;
+    int64_t pieces = divide_up(product->depth * product->b.row_stride, panel_bytes);
+    Errand next_b = errand_over(product->next_b, panel_bytes, pieces, 0, 1);
+    Gemm gemm = {product->a,     product->b,      0,
+                 product->c,     product->rows,   product->columns,
+                 product->depth, product->finish, product->next_b != NULL,
+                 &next_b};
+    if (product->accumulates)
+        finish_add_first(&gemm.finish, product->c);
+    conv->kernels->lanes[conv->lane].gemm(&gemm);
+    worker_poll();
 }
 
 Matrix conv_padded_rows(const Conv *conv, char *data, int64_t columns)

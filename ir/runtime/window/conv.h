@@ -74,6 +74,7 @@ typedef struct Product {
     int64_t columns;
     int64_t depth;
     bool accumulates;
+    Finish finish;
     const char *next_b; /* To fetch meanwhile, or NULL. */
 } Product;
 

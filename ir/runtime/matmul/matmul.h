@@ -1,0 +1,47 @@
+/* C = A B, and then the step's tile program on each part of C while it is in cache.
+ *
+ * The work is cut into slabs. A slab's part of B is packed into panels that stay in the L2 cache,
+ * and its rows of A are read where they lie, a band at a time. While the kernel multiplies one
+ * slab it packs the next, and fetches what the tile program will want for the next band. */
+#ifndef GRAPHKILN_IR_RUNTIME_MATMUL_MATMUL_H
+#define GRAPHKILN_IR_RUNTIME_MATMUL_MATMUL_H
+
+#include "ir/runtime/tile/epilogue.h"
+#include "ir/runtime/tile/run.h"
+
+typedef struct Matmul {
+    const Kernels *kernels;
+    const Operand *a;
+    const Operand *b;
+    Epilogue epilogue;
+    int lane_bytes;
+    int64_t depth;
+    int64_t panel_columns;
+
+    int workers;
+    Division division;
+    int64_t slab_rows;
+    int64_t slab_columns;
+    int64_t slab_depth;
+    int64_t band_rows;
+    bool packs_b;
+    bool fetches_b;
+    bool decodes;
+
+    /* Offsets into a worker's scratch. */
+    size_t packed_b[2];
+    size_t decoded_a;
+    size_t staging;
+    size_t sums;
+    size_t scratch_bytes;
+} Matmul;
+
+/* Decides how to divide and cut a STEP_MATMUL. */
+Matmul *matmul_prepare(Loader *loader, const Step *step);
+
+Area matmul_share(const Matmul *matmul, Worker worker);
+
+/* After tile_begin(). */
+void matmul_run(const Matmul *matmul, TileJob *job, Worker worker, Area area);
+
+#endif

@@ -1,0 +1,187 @@
+/* One worker's walk over its slabs. */
+#include "ir/runtime/matmul/packing.h"
+
+typedef struct Slab {
+    int64_t batch;
+    Range rows;
+    Range columns;
+    Range depth;
+} Slab;
+
+typedef struct Walk {
+    const Matmul *matmul;
+    TileJob *job;
+    Worker worker;
+    Area area;
+    Slab slab;
+    Slab next; /* Its batch is past the area if there is none. */
+    Packing b;
+    Packing next_b;
+    int64_t pieces_a_band; /* Of `next_b`. */
+    Matrix a;
+} Walk;
+
+/* Moves a range on within its whole, or back to the start. Returns whether it went on. */
+static bool advance(Range *part, Range whole, int64_t size)
+{
+    bool goes_on = part->end < whole.end;
+    *part = next_part(goes_on ? part->end : whole.start, size, whole.end);
+    return goes_on;
+}
+
+static Slab slab_after(const Walk *walk, Slab slab)
+{
+    const Matmul *matmul = walk->matmul;
+    if (!advance(&slab.depth, (Range){0, matmul->depth}, matmul->slab_depth) &&
+        !advance(&slab.columns, walk->area.columns, matmul->slab_columns) &&
+        !advance(&slab.rows, walk->area.rows, matmul->slab_rows))
+        slab.batch++;
+    return slab;
+}
+
+static Packing start_packing_b(const Walk *walk, const Slab *slab, char *panels)
+{
+    const Matmul *matmul = walk->matmul;
+    Matrix b = operand_matrix(walk->job->frame, matmul->b, slab->batch);
+    return packing_start(matmul, matrix_at(b, slab->depth.start, slab->columns.start),
+                         range_length(slab->depth), range_length(slab->columns), panels,
+                         matmul->packs_b);
+}
+
+static Matrix band_of_a(const Walk *walk, Range band)
+{
+    const Matmul *matmul = walk->matmul;
+    Matrix a = matrix_at(walk->a, band.start, walk->slab.depth.start);
+    if (!matmul->decodes)
+        return a;
+    int64_t depth = range_length(walk->slab.depth);
+    Matrix decoded = {walk->worker.scratch + matmul->decoded_a, depth * matmul->lane_bytes,
+                      matmul->lane_bytes};
+    load_as_lanes(matmul, walk->worker, decoded, a, range_length(band), depth);
+    return decoded;
+}
+
+/* Bands take turns in scratch, unless they wait there for more of the depth. */
+static Matrix band_in_scratch(const Walk *walk, Range band)
+{
+    const Matmul *matmul = walk->matmul;
+    Matrix sums = {walk->worker.scratch + matmul->sums, matmul->slab_columns * matmul->lane_bytes,
+                   matmul->lane_bytes};
+    bool waits = matmul->slab_depth < matmul->depth;
+    return waits ? matrix_at(sums, band.start - walk->slab.rows.start, 0) : sums;
+}
+
+/* Lists errands to fetch what the tile program will want for the band after this one. */
+static int fetch_for_next_band(const Walk *walk, Range band, Errand *errands)
+{
+    const Matmul *matmul = walk->matmul;
+    const Slab *slab = band.end < walk->slab.rows.end ? &walk->slab : &walk->next;
+    if (slab->batch == walk->area.batches.end || slab->depth.end < matmul->depth)
+        return 0;
+    int64_t row = slab == &walk->slab ? band.end : slab->rows.start;
+    return epilogue_errands(&matmul->epilogue, walk->job->frame, slab->batch,
+                            next_part(row, range_length(band), slab->rows.end), slab->columns,
+                            errands);
+}
+
+static void multiply_panels(Walk *walk, Gemm *gemm)
+{
+    const Matmul *matmul = walk->matmul;
+    void (*kernel)(const Gemm *) = matmul->kernels->lanes[lane_dtype(matmul->a->dtype)].gemm;
+    int64_t even = gemm->columns = packing_even_columns(&walk->b, &gemm->panel_stride);
+    gemm->b = packing_panel(&walk->b, 0);
+    kernel(gemm);
+    if (even == walk->b.columns)
+        return;
+    gemm->errand_count = 0;
+    gemm->columns = walk->b.columns - even;
+    gemm->b = packing_panel(&walk->b, even);
+    gemm->c = matrix_at(gemm->c, 0, even);
+    for (int i = 0; i < gemm->finish.addend_count; i++)
+        gemm->finish.addends[i] = matrix_at(gemm->finish.addends[i], 0, even);
+    kernel(gemm);
+}
+
+static void multiply_band(Walk *walk, Range band)
+{
+    const Epilogue *epilogue = &walk->matmul->epilogue;
+    const Frame *frame = walk->job->frame;
+    const Slab *slab = &walk->slab;
+    bool is_last = slab->depth.end == walk->matmul->depth;
+    Matrix sums = band_in_scratch(walk, band);
+
+    Gemm gemm;
+    gemm.a = band_of_a(walk, band);
+    gemm.c = sums;
+    gemm.rows = range_length(band);
+    gemm.depth = range_length(slab->depth);
+    gemm.finish =
+        is_last ? epilogue_finish(epilogue, frame, slab->batch, band.start, slab->columns.start)
+                : (Finish){0};
+    if (slab->depth.start > 0)
+        finish_add_first(&gemm.finish, sums);
+    if (is_last && epilogue->target)
+        gemm.c = matrix_at(operand_matrix(frame, epilogue->target, slab->batch), band.start,
+                           slab->columns.start);
+
+    Errand errands[1 + MOST_FETCHED_OPERANDS];
+    errands[0] = packing_delegate(&walk->next_b, walk->pieces_a_band);
+    gemm.errands = errands;
+    gemm.errand_count = 1 + fetch_for_next_band(walk, band, errands + 1);
+    multiply_panels(walk, &gemm);
+    walk->next_b.errand = errands[0];
+    if (is_last && epilogue->code->calls.count > 0)
+        tile_run_block(walk->job, walk->worker, slab->batch, band, slab->columns, sums.data);
+    worker_poll();
+}
+
+static void multiply_slab(Walk *walk)
+{
+    const Matmul *matmul = walk->matmul;
+    Range rows = walk->slab.rows;
+    int64_t band_rows = even_parts(range_length(rows), matmul->band_rows);
+    int64_t bands = divide_up(range_length(rows), band_rows);
+    walk->pieces_a_band = matmul->fetches_b ? divide_up(walk->next_b.pieces, bands) : 0;
+    walk->a = operand_matrix(walk->job->frame, matmul->a, walk->slab.batch);
+    for (int64_t row = rows.start; row < rows.end; row += band_rows)
+        multiply_band(walk, next_part(row, band_rows, rows.end));
+}
+
+/* Returns whether the next slab has a part of B of its own. */
+static bool look_ahead(Walk *walk)
+{
+    char *first = walk->worker.scratch + walk->matmul->packed_b[0];
+    char *second = walk->worker.scratch + walk->matmul->packed_b[1];
+    walk->next = slab_after(walk, walk->slab);
+    walk->next_b.pieces = walk->next_b.pieces_delegated = 0;
+    if (walk->next.batch == walk->area.batches.end)
+        return false;
+    Packing next = start_packing_b(walk, &walk->next, walk->b.panels == first ? second : first);
+    if (next.source.data == walk->b.source.data && next.rows == walk->b.rows &&
+        next.columns == walk->b.columns)
+        return false;
+    walk->next_b = next;
+    return true;
+}
+
+void matmul_run(const Matmul *matmul, TileJob *job, Worker worker, Area area)
+{
+    if (range_length(area.batches) == 0 || range_length(area.rows) == 0 ||
+        range_length(area.columns) == 0)
+        return;
+    Walk walk = {matmul, job, worker, area};
+    walk.slab = (Slab){area.batches.start,
+                       next_part(area.rows.start, matmul->slab_rows, area.rows.end),
+                       next_part(area.columns.start, matmul->slab_columns, area.columns.end),
+                       {0, matmul->slab_depth}};
+    walk.b = start_packing_b(&walk, &walk.slab, worker.scratch + matmul->packed_b[0]);
+    packing_complete(&walk.b, worker);
+    for (; walk.slab.batch < area.batches.end; walk.slab = walk.next) {
+        bool changes_b = look_ahead(&walk);
+        multiply_slab(&walk);
+        if (changes_b) {
+            walk.b = walk.next_b;
+            packing_complete(&walk.b, worker);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+/* Part of a factor on its way into panels, whose rows are dense and a whole number of vectors. */
+#ifndef GRAPHKILN_IR_RUNTIME_MATMUL_PACKING_H
+#define GRAPHKILN_IR_RUNTIME_MATMUL_PACKING_H
+
+#include "ir/runtime/matmul/matmul.h"
+
+typedef struct Packing {
+    const Matmul *matmul;
+    Matrix source;
+    int64_t rows;
+    int64_t columns;
+    char *panels;
+    bool packs_all; /* Or only a last panel that could not be read in whole vectors. */
+
+    /* It copies whole panels. What has to be transposed or decoded, it can only fetch. */
+    Errand errand;
+    int64_t pieces;
+    int64_t pieces_delegated;
+} Packing;
+
+Packing packing_start(const Matmul *matmul, Matrix source, int64_t rows, int64_t columns,
+                      char *panels, bool packs_all);
+
+/* Returns the errand for up to `pieces` more. Once it is run, it goes back in `packing->errand`. */
+Errand packing_delegate(Packing *packing, int64_t pieces);
+
+/* Does what the errands have not. */
+void packing_complete(const Packing *packing, Worker worker);
+
+/* How many of the columns are in panels of one form, `*stride` apart. */
+int64_t packing_even_columns(const Packing *packing, ptrdiff_t *stride);
+
+/* The panel that starts at this column, packed or where it lies. */
+Matrix packing_panel(const Packing *packing, int64_t column);
+
+/* Copies elements of the factors' dtype into dense rows of its lane. */
+void load_as_lanes(const Matmul *matmul, Worker worker, Matrix out, Matrix in, int64_t rows,
+                   int64_t columns);
+
+#endif

@@ -1,0 +1,117 @@
+/* Divides a matmul among the workers, and cuts it to suit the caches. */
+#include <math.h>
+
+#include "ir/runtime/matmul/matmul.h"
+
+enum {
+    DEEPEST_SLAB = 512,
+    SHALLOWEST_SLAB = 16,
+    WIDEST_SLAB = 1024,
+    TALLEST_WAITING_SLAB = 512, /* Its sums wait in scratch for more of the depth. */
+    BAND_ELEMENTS = 4096,
+    SHORTEST_BAND = 2 * GEMM_ROWS,
+    UNPACKED_BYTES = 32 << 10, /* A B that spans no more than this is as good as packed. */
+    MOST_UNPACKED_ROWS = 16,   /* Packing B does not pay for so few. */
+    ROWS_THAT_HIDE_READING_B = 4,
+};
+
+Area matmul_share(const Matmul *matmul, Worker worker)
+{
+    int64_t vector = matmul->kernels->vector_bytes / matmul->lane_bytes;
+    return tile_share(matmul->epilogue.code, worker, matmul->division,
+                      matmul->division == DIVIDE_COLUMNS ? vector : 1);
+}
+
+/* Dividing the rows makes each worker pack all of B. Dividing the columns makes each read all of
+ * A. The smaller factor is the better one to repeat. */
+static void divide_work(Matmul *matmul, int threads)
+{
+    const TileCode *code = matmul->epilogue.code;
+    double elements = (double)(code->batches * code->rows * code->columns);
+    double products_per_cycle = 2.0 * matmul->kernels->vector_bytes / matmul->lane_bytes;
+    double slowdown = fmax(1, ROWS_THAT_HIDE_READING_B / (double)code->rows);
+    double cycles_each =
+        slowdown * (double)matmul->depth / products_per_cycle + code->cycles_per_element;
+    int workers = matmul->workers = workers_for(threads, elements * cycles_each);
+
+    if (code->batches % workers == 0 || code->batches >= 8 * (int64_t)workers)
+        matmul->division = DIVIDE_BATCHES;
+    else if (code->rows >= code->columns || code->needs_whole_rows)
+        matmul->division = DIVIDE_ROWS;
+    else
+        matmul->division = DIVIDE_COLUMNS;
+}
+
+static void choose_packing(Matmul *matmul)
+{
+    int64_t b_stride = operand_stride(matmul->b, -2);
+    matmul->decodes = dtype_size(matmul->a->dtype) != matmul->lane_bytes;
+    bool is_usable = !matmul->decodes && operand_stride(matmul->b, -1) == matmul->lane_bytes;
+    bool is_compact = b_stride >= 0 && (b_stride * matmul->depth <= UNPACKED_BYTES ||
+                                        b_stride <= matmul->kernels->gemm_panel_bytes);
+    bool streams = is_usable && !is_compact && matmul->epilogue.code->rows <= MOST_UNPACKED_ROWS;
+    matmul->packs_b = !is_usable || !(is_compact || streams);
+    matmul->fetches_b = !streams;
+}
+
+/* Two slabs' parts of B are packed at a time. One of whole rows may take twice its share. */
+static void cut_slabs(Matmul *matmul, int64_t packing_bytes)
+{
+    const TileCode *code = matmul->epilogue.code;
+    int64_t panel = matmul->panel_columns;
+    int64_t elements = packing_bytes / matmul->lane_bytes / (code->needs_whole_rows ? 1 : 2);
+    int64_t narrowest = code->needs_whole_rows ? round_up(code->columns, panel) : panel;
+    int64_t deepest = min_int(DEEPEST_SLAB, max_int(SHALLOWEST_SLAB, elements / narrowest));
+    matmul->slab_depth = even_parts(matmul->depth, deepest);
+
+    Area share = matmul_share(matmul, (Worker){0, matmul->workers});
+    int64_t most_panels = max_int(1, min_int(elements / matmul->slab_depth, WIDEST_SLAB) / panel);
+    int64_t panels = even_parts(divide_up(share.columns.end, panel), most_panels);
+    matmul->slab_columns =
+        code->needs_whole_rows ? code->columns : min_int(share.columns.end, panels * panel);
+
+    bool waits = matmul->slab_depth < matmul->depth;
+    matmul->slab_rows = waits ? even_parts(share.rows.end, TALLEST_WAITING_SLAB) : share.rows.end;
+    int64_t rows = round_up(divide_up(BAND_ELEMENTS, matmul->slab_columns), GEMM_ROWS);
+    int64_t shortest = matmul->fetches_b ? SHORTEST_BAND : MOST_UNPACKED_ROWS;
+    matmul->band_rows = min_int(max_int(rows, shortest), matmul->slab_rows);
+}
+
+static void claim_scratch(Matmul *matmul)
+{
+    size_t *used = &matmul->scratch_bytes;
+    *used = matmul->epilogue.code->scratch_bytes;
+    int64_t column_bytes = matmul->slab_depth * matmul->lane_bytes;
+    int64_t packed_columns =
+        round_up(matmul->packs_b ? matmul->slab_columns : 1, matmul->panel_columns);
+    for (int i = 0; i < COUNT_OF(matmul->packed_b); i++)
+        matmul->packed_b[i] = scratch_claim(used, packed_columns * column_bytes);
+    if (matmul->decodes) {
+        matmul->decoded_a = scratch_claim(used, matmul->band_rows * column_bytes);
+        matmul->staging =
+            scratch_claim(used, max_int(matmul->panel_columns, matmul->band_rows) * column_bytes);
+    }
+    int64_t rows = matmul->slab_depth < matmul->depth ? matmul->slab_rows : matmul->band_rows;
+    matmul->sums = scratch_claim(used, rows * matmul->slab_columns * matmul->lane_bytes);
+}
+
+Matmul *matmul_prepare(Loader *loader, const Step *step)
+{
+    Matmul *matmul = NEW(loader->arena, Matmul);
+    matmul->kernels = loader->kernels;
+    matmul->a = &step->reads.items[step->reads.count - 2];
+    matmul->b = matmul->a + 1;
+    matmul->epilogue = epilogue_split(loader, step);
+    matmul->lane_bytes = dtype_size(lane_dtype(matmul->a->dtype));
+    matmul->depth = matmul->a->dims[matmul->a->rank - 1];
+    matmul->panel_columns = loader->kernels->gemm_panel_bytes / matmul->lane_bytes;
+    divide_work(matmul, loader->threads);
+    choose_packing(matmul);
+    cut_slabs(matmul, step->params.items[0]);
+
+    epilogue_lay_out(loader, &matmul->epilogue, matmul->slab_columns);
+    if (matmul->division == DIVIDE_ROWS)
+        tile_keep_totals_private(matmul->epilogue.code);
+    claim_scratch(matmul);
+    return matmul;
+}

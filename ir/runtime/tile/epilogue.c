@@ -1,0 +1,194 @@
+#include "ir/runtime/tile/epilogue.h"
+
+#include <math.h>
+
+enum {
+    NO_INSTRUCTION = -1,
+    SMALLEST_FETCHED_BUFFER = 128 << 10, /* A smaller one is likely to be in the L2 cache. */
+};
+
+/* A copy of the step, from which instructions are taken. */
+typedef struct Split {
+    const Plan *plan;
+    Step *step;
+    TileInstruction *instructions;
+    int count;
+    int sums; /* The instruction that stands for what the kernel has made so far. */
+    Epilogue epilogue;
+} Split;
+
+static int count_uses(const Split *split, int value, int *last_user)
+{
+    int uses = 0;
+    for (int index = value + 1; index < split->count; index++) {
+        const TileInstruction *user = &split->instructions[index];
+        for (int i = 0; i < user->arg_count; i++) {
+            uses += user->args[i] == value;
+            *last_user = user->args[i] == value ? index : *last_user;
+        }
+    }
+    return uses;
+}
+
+/* An unused constant costs nothing, and keeps the numbering. */
+static void erase(TileInstruction *instruction)
+{
+    *instruction = (TileInstruction){TILE_CONSTANT, PRIM_NONE, instruction->dtype};
+}
+
+static bool take_addend(Split *split, const TileInstruction *term)
+{
+    Finish *finish = &split->epilogue.finish;
+    if (term->op != TILE_READ || finish->clamps ||
+        finish->addend_count == COUNT_OF(split->epilogue.addends))
+        return false;
+    const Operand *operand = &split->step->reads.items[term->operand];
+    if (!operand_has_dense_rows(operand))
+        return false;
+    split->epilogue.addends[finish->addend_count++] = operand;
+    return true;
+}
+
+/* The kernels raise first and lower second, and cannot tell the two zeros apart from above. */
+static bool take_bound(Finish *finish, Primitive primitive, const TileInstruction *term)
+{
+    if (term->op != TILE_CONSTANT || !dtype_in(term->dtype, DTYPES_FLOAT))
+        return false;
+    double bound = element_to_double(term->dtype, term->element);
+    if (primitive == PRIM_MAXIMUM && !finish->clamps && !isnan(bound))
+        finish->low = bound;
+    else if (primitive == PRIM_MINIMUM && finish->high == INFINITY && fabs(bound) > 0)
+        finish->high = bound;
+    else
+        return false;
+    return finish->clamps = true;
+}
+
+static bool take_only_user(Split *split)
+{
+    int index = NO_INSTRUCTION;
+    if (count_uses(split, split->sums, &index) != 1)
+        return false;
+    TileInstruction *user = &split->instructions[index];
+    if (user->op != TILE_APPLY || user->arg_count != 2)
+        return false;
+    const TileInstruction *term = &split->instructions[user->args[user->args[0] == split->sums]];
+    if (user->primitive == PRIM_ADD ? !take_addend(split, term)
+                                    : !take_bound(&split->epilogue.finish, user->primitive, term))
+        return false;
+    *user = split->instructions[split->sums];
+    erase(&split->instructions[split->sums]);
+    split->sums = index;
+    return true;
+}
+
+static bool overwrites_a_later_read(const Split *split, const Operand *target)
+{
+    for (int index = 0; index < split->count; index++) {
+        const TileInstruction *read = &split->instructions[index];
+        int user;
+        if (read->op == TILE_READ &&
+            operands_share_storage(split->plan, target, &split->step->reads.items[read->operand]) &&
+            count_uses(split, index, &user) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Sums that are to be stored go straight to their place, and the code reads them there. */
+static void take_write(Arena *arena, Split *split)
+{
+    for (int index = split->sums + 1; index < split->count; index++) {
+        TileInstruction *write = &split->instructions[index];
+        if (write->op != TILE_WRITE || write->args[0] != split->sums)
+            continue;
+        const Operand *target = &split->step->writes.items[write->operand];
+        if (!operand_has_dense_rows(target) || overwrites_a_later_read(split, target))
+            continue;
+        split->epilogue.target = target;
+        erase(write);
+        split->instructions[split->sums].op = TILE_READ;
+        split->instructions[split->sums].operand = split->step->reads.count;
+        PUSH(arena, &split->step->reads, *target);
+        return;
+    }
+}
+
+static Split start_split(Loader *loader, const Step *step)
+{
+    Arena *arena = loader->arena;
+    TileProgram *program = arena_copy(arena, step->tile, sizeof *program);
+    Split split = {loader->plan, arena_copy(arena, step, sizeof *step), .count = program->count};
+    split.instructions =
+        arena_copy(arena, program->instructions, (size_t)split.count * sizeof(TileInstruction));
+    program->instructions = split.instructions;
+    split.step->tile = program;
+    split.step->reads.capacity = step->reads.count;
+    while (split.instructions[split.sums].op != TILE_PRODUCT)
+        split.sums++;
+    split.epilogue.finish = (Finish){.low = -INFINITY, .high = INFINITY};
+    return split;
+}
+
+Epilogue epilogue_split(Loader *loader, const Step *step)
+{
+    Split split = start_split(loader, step);
+    DType dtype = split.instructions[split.sums].dtype;
+    /* A narrower product has to be rounded before anything else. */
+    if (lane_dtype(dtype) == dtype) {
+        while (take_only_user(&split))
+            continue;
+        take_write(loader->arena, &split);
+    }
+    split.epilogue.code = tile_assemble(loader, split.step);
+    return split.epilogue;
+}
+
+Epilogue epilogue_whole(Loader *loader, const Step *step)
+{
+    return (Epilogue){.code = tile_assemble(loader, step)};
+}
+
+static bool is_worth_fetching(const Epilogue *epilogue, const Plan *plan, const TileSlot *slot)
+{
+    if (!slot->operand || slot->spread != SPREAD_BOTH || !operand_has_dense_rows(slot->operand) ||
+        plan->buffers.items[slot->operand->buffer].bytes < SMALLEST_FETCHED_BUFFER)
+        return false;
+    FOR_EACH (earlier, epilogue->fetched) {
+        if (operands_share_storage(plan, earlier, slot->operand))
+            return false;
+    }
+    return epilogue->fetched.count < MOST_FETCHED_OPERANDS;
+}
+
+void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns)
+{
+    TileCode *code = epilogue->code;
+    tile_lay_out(loader, code, block_columns);
+    code->streams.count = 0;
+    FOR_EACH (slot, code->slots) {
+        if (is_worth_fetching(epilogue, loader->plan, &slot))
+            PUSH(loader->arena, &epilogue->fetched, slot.operand);
+    }
+}
+
+int epilogue_errands(const Epilogue *epilogue, const Frame *frame, int64_t batch, Range rows,
+                     Range columns, Errand *errands)
+{
+    FOR_EACH (operand, epilogue->fetched) {
+        Matrix block = matrix_at(operand_matrix(frame, operand, batch), rows.start, columns.start);
+        errands[operand_at] =
+            errand_fetching(frame->kernels, block, range_length(rows), range_length(columns));
+    }
+    return epilogue->fetched.count;
+}
+
+Finish epilogue_finish(const Epilogue *epilogue, const Frame *frame, int64_t batch, int64_t row,
+                       int64_t column)
+{
+    Finish finish = epilogue->finish;
+    for (int i = 0; i < finish.addend_count; i++)
+        finish.addends[i] =
+            matrix_at(operand_matrix(frame, epilogue->addends[i], batch), row, column);
+    return finish;
+}

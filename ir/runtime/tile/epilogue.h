@@ -1,0 +1,36 @@
+/* The tile program of a matmul or a convolution, split in two. The kernel that sums the products
+ * does its start, such as a bias and a ReLU, while they are in registers. The rest is tile code. */
+#ifndef GRAPHKILN_IR_RUNTIME_TILE_EPILOGUE_H
+#define GRAPHKILN_IR_RUNTIME_TILE_EPILOGUE_H
+
+#include "ir/runtime/tile/run.h"
+
+enum {
+    MOST_FETCHED_OPERANDS = 8
+};
+
+typedef struct Epilogue {
+    Finish finish;                            /* Without the addends' addresses. */
+    const Operand *addends[MOST_ADDENDS - 1]; /* That leaves one place for earlier sums. */
+    const Operand *target; /* Where the finished sums go. If NULL, they are the code's product. */
+    TileCode *code;
+    VEC(const Operand *) fetched; /* By the kernel, ahead of their use. */
+} Epilogue;
+
+Epilogue epilogue_split(Loader *loader, const Step *step);
+
+/* For sums that no kernel can finish. */
+Epilogue epilogue_whole(Loader *loader, const Step *step);
+
+/* Then, in place of tile_lay_out(). */
+void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns);
+
+/* Lists errands that fetch what a block will read and write, and returns how many. */
+int epilogue_errands(const Epilogue *epilogue, const Frame *frame, int64_t batch, Range rows,
+                     Range columns, Errand *errands);
+
+/* For the sums from this row and column on. */
+Finish epilogue_finish(const Epilogue *epilogue, const Frame *frame, int64_t batch, int64_t row,
+                       int64_t column);
+
+#endif
