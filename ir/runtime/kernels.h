@@ -115,7 +115,7 @@ typedef struct LaneKernels {
     /* The first folds each row into one element. The second folds every row into the output row. */
     Kernel reduce_columns[REDUCTION_COUNT];
     Kernel reduce_rows[REDUCTION_COUNT];
-    Kernel convert_to[DTYPE_COUNT]; /* To other lanes. */
+    Kernel convert_to[DTYPE_COUNT]; /* The narrow integers have these too. */
     void (*gemm)(const Gemm *gemm);
 } LaneKernels;
 

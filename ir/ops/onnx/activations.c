@@ -37,22 +37,19 @@ static void gelu_decompose(Builder *b, const Node *node, Values *results)
     give(b, results, ir_op(b, attr_int(node, "approximate") ? "gelu" : "geluerf", node->in, NULL));
 }
 
-static Value *hard_sigmoid(Builder *b, Value *x, double alpha, double beta)
-{
-    return ir_clip(b, ir_offset(b, ir_scale(b, x, alpha), beta), 0, 1);
-}
-
 static void hard_sigmoid_decompose(Builder *b, const Node *node, Values *results)
 {
     Value *x = wide_operand(b, node, 0);
-    give_narrowed(b, node, results,
-                  hard_sigmoid(b, x, attr_float(node, "alpha"), attr_float(node, "beta")));
+    Value *line = ir_offset(b, ir_scale(b, x, attr_float(node, "alpha")), attr_float(node, "beta"));
+    give_narrowed(b, node, results, ir_clip(b, line, 0, 1));
 }
 
+/* Shifting before scaling leaves two pairs of ops that each run as one kernel. */
 static void hard_swish_decompose(Builder *b, const Node *node, Values *results)
 {
     Value *x = wide_operand(b, node, 0);
-    give_narrowed(b, node, results, ir_mul(b, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
+    Value *gate = ir_scale(b, ir_clip(b, ir_offset(b, x, 3), 0, 6), 1.0 / 6);
+    give_narrowed(b, node, results, ir_mul(b, x, gate));
 }
 
 static void swish_decompose(Builder *b, const Node *node, Values *results)

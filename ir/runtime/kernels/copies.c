@@ -3,7 +3,8 @@
 #include "ir/runtime/kernels/transposes.h"
 
 enum {
-    LONG_ROW_BYTES = 1024
+    LONG_ROW_BYTES = 1024,
+    SHORTEST_STRIDED_ROW = 8
 };
 
 INLINE void copy_row(char *target, const char *source, int64_t bytes, int size)
@@ -96,6 +97,20 @@ INLINE void copy_rows(Matrix out, Matrix in, int64_t rows, int64_t columns, int 
     }
 }
 
+/* For rows too short to repay starting a loop. Bands keep their cache lines between columns. */
+INLINE void copy_columns(Matrix out, Matrix in, int64_t rows, int64_t columns, int size)
+{
+    enum {
+        BAND = 64
+    };
+    for (int64_t row = 0; row < rows; row += BAND) {
+        for (int64_t column = 0; column < columns; column++)
+            copy_scattered(flipped(matrix_at(out, row, column)),
+                           flipped(matrix_at(in, row, column)),
+                           rows - row < BAND ? rows - row : BAND, size);
+    }
+}
+
 INLINE bool is_transposition(Matrix out, Matrix in, int size)
 {
     return out.column_stride == size && in.row_stride == size && in.column_stride != size &&
@@ -112,6 +127,8 @@ INLINE void copy_elements(Matrix out, Matrix in, int64_t rows, int64_t columns, 
         FOR_THIS_ISA(transpose)(out, in, rows, columns, size);
     else if (may_transpose && is_transposition(flipped(out), flipped(in), size))
         FOR_THIS_ISA(transpose)(flipped(out), flipped(in), columns, rows, size);
+    else if (!has_dense_rows && columns < SHORTEST_STRIDED_ROW && rows > columns)
+        copy_columns(out, in, rows, columns, size);
     else
         copy_rows(out, in, rows, columns, size);
 }

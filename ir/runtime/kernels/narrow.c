@@ -137,17 +137,33 @@ VECTOR_KERNEL(round_float16, F32, 1, from_halves(to_halves(a)))
 DEFINE_FLOAT(float16, uint16_t, FLOAT16)
 #endif
 
-/* bfloat16 is the upper half of a float32. A NaN must not round into infinity, or carry. */
+/* bfloat16 is the upper half of a float32. This leaves that half rounded to nearest even. */
+INLINE uint32_t round_off_half(uint32_t bits)
+{
+    return bits + 0x7FFF + (bits >> 16 & 1);
+}
+
+/* A NaN must not round into infinity, or carry. */
 INLINE uint32_t bfloat16_bits(float x)
 {
     uint32_t bits = bits_of(x);
-    uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    return (isnan(x) ? bits | 0x400000 : rounded) & 0xFFFF0000;
+    return (isnan(x) ? bits | 0x400000 : round_off_half(bits)) & 0xFFFF0000;
 }
 
 ELEMENT_KERNEL(decode_bfloat16, uint16_t, uint32_t, (uint32_t)x << 16)
 ELEMENT_KERNEL(encode_bfloat16, float, uint16_t, bfloat16_bits(x) >> 16)
 ELEMENT_KERNEL(round_bfloat16, float, uint32_t, bfloat16_bits(x))
+
+/* An integer that float32 would round gives up its last byte for a sticky bit, to round once. */
+INLINE uint32_t bfloat16_of_integer(int32_t x)
+{
+    uint32_t bits = (uint32_t)x;
+    uint32_t odd = (bits | ((bits & 0xFF) + 0xFF)) & ~0xFFU;
+    bool is_exact = bits + (1U << 24) < 1U << 25;
+    return round_off_half(bits_of((float)(int32_t)(is_exact ? bits : odd))) >> 16;
+}
+
+ELEMENT_KERNEL(int32_to_bfloat16, int32_t, uint16_t, bfloat16_of_integer(x))
 
 #define DEFINE_INTEGER(name, Stored)                  \
     ELEMENT_KERNEL(decode_##name, Stored, int32_t, x) \
@@ -187,6 +203,7 @@ void FOR_THIS_ISA(fill_narrow)(Kernels *table)
     fill_dtype(table, DTYPE_FLOAT8_152, KERNELS_OF(float8_152));
     fill_dtype(table, DTYPE_FLOAT16, KERNELS_OF(float16));
     fill_dtype(table, DTYPE_BFLOAT16, KERNELS_OF(bfloat16));
+    table->lanes[DTYPE_INT32].convert_to[DTYPE_BFLOAT16] = int32_to_bfloat16;
     for (DType half = DTYPE_FLOAT16; half <= DTYPE_BFLOAT16; half++) {
         table->lanes[half].apply[PRIM_NEGATE] = flip_sign_U16;
         table->lanes[half].apply[PRIM_ABS] = clear_sign_U16;

@@ -176,24 +176,30 @@ INLINE void store_lanes(char *target, Bits vector, int64_t bytes, int lane_bytes
 DEFINE_FLOAT_ORDER(F32, ps)
 DEFINE_FLOAT_ORDER(F64, pd)
 
-#define DEFINE_INTEGER_ORDER(V)     \
-    INLINE V minimum_##V(V x, V y)  \
-    {                               \
-        return SELECT(x < y, x, y); \
-    }                               \
-    INLINE V maximum_##V(V x, V y)  \
-    {                               \
-        return SELECT(x > y, x, y); \
+#if VECTOR_BYTES == 64
+#define PICK_INTEGER(instruction, is_first, x, y) X86(instruction)((__m512i)(x), (__m512i)(y))
+#else
+#define PICK_INTEGER(instruction, is_first, x, y) SELECT(is_first, x, y)
+#endif
+
+#define DEFINE_INTEGER_ORDER(V, suffix)                    \
+    INLINE V minimum_##V(V x, V y)                         \
+    {                                                      \
+        return (V)PICK_INTEGER(min_##suffix, x < y, x, y); \
+    }                                                      \
+    INLINE V maximum_##V(V x, V y)                         \
+    {                                                      \
+        return (V)PICK_INTEGER(max_##suffix, x > y, x, y); \
     }
 
-DEFINE_INTEGER_ORDER(I8)
-DEFINE_INTEGER_ORDER(I16)
-DEFINE_INTEGER_ORDER(I32)
-DEFINE_INTEGER_ORDER(I64)
-DEFINE_INTEGER_ORDER(U8)
-DEFINE_INTEGER_ORDER(U16)
-DEFINE_INTEGER_ORDER(U32)
-DEFINE_INTEGER_ORDER(U64)
+DEFINE_INTEGER_ORDER(I8, epi8)
+DEFINE_INTEGER_ORDER(I16, epi16)
+DEFINE_INTEGER_ORDER(I32, epi32)
+DEFINE_INTEGER_ORDER(I64, epi64)
+DEFINE_INTEGER_ORDER(U8, epu8)
+DEFINE_INTEGER_ORDER(U16, epu16)
+DEFINE_INTEGER_ORDER(U32, epu32)
+DEFINE_INTEGER_ORDER(U64, epu64)
 
 /* x * 2^exponent, for a whole exponent of at most 250 either way. */
 INLINE F32 scale_by_power_of_two(F32 x, F32 exponent)

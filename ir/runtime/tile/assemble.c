@@ -204,11 +204,10 @@ static bool can_stay_narrow(const Assembly *assembly, const TileInstruction *ins
         is_stored &= assembly->values[instruction->args[i]].stored != NO_SLOT;
     DType dtype =
         assembly->program->instructions[instruction->args[instruction->arg_count - 1]].dtype;
-    bool compares_with_zero =
-        instruction->primitive == PRIM_CONVERT && instruction->dtype == DTYPE_BOOL;
-    Primitive primitive = compares_with_zero ? PRIM_EQUAL : instruction->primitive;
-    return is_stored && lane_dtype(dtype) != dtype &&
-           assembly->as.kernels->lanes[dtype].apply[primitive];
+    const LaneKernels *kernels = &assembly->as.kernels->lanes[dtype];
+    Kernel kernel = instruction->primitive == PRIM_CONVERT ? kernels->convert_to[instruction->dtype]
+                                                           : kernels->apply[instruction->primitive];
+    return is_stored && lane_dtype(dtype) != dtype && kernel;
 }
 
 static int assemble_result(Assembly *assembly, const TileInstruction *instruction,

@@ -83,7 +83,7 @@ static DType part_dtype(DType complex)
     return complex == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
 }
 
-static int convert_real(Assembler *as, int value, DType dtype)
+static int convert_to_narrow_float(Assembler *as, int value, DType dtype)
 {
     DType from = slot_at(as, value)->dtype;
     /* An integer that float32 has to round overflows every narrower float but bfloat16. */
@@ -93,17 +93,14 @@ static int convert_real(Assembler *as, int value, DType dtype)
         int exact = change_lane(as, value, DTYPE_FLOAT64);
         return call_kernel(as, as->kernels->round_to_odd, DTYPE_FLOAT32, &exact, 1);
     }
-    int converted = change_lane(as, value, lane_dtype(dtype));
-    bool saturates = dtype_in(from, DTYPES_FLOAT) && dtype_in(dtype, DTYPES_INT);
-    if (!saturates || lane_dtype(dtype) == dtype)
-        return converted;
-    int raised = call_with_number(as, PRIM_MAXIMUM, converted, dtype_lowest(dtype));
-    return call_with_number(as, PRIM_MINIMUM, raised, dtype_highest(dtype));
+    return change_lane(as, value, lane_dtype(dtype));
 }
 
 int call_convert(Assembler *as, int value, DType dtype)
 {
     DType from = slot_at(as, value)->dtype;
+    if (as->kernels->lanes[from].convert_to[dtype])
+        return change_lane(as, value, dtype);
     if (dtype == DTYPE_BOOL)
         return call_with_number(as, PRIM_XOR, call_with_number(as, PRIM_EQUAL, value, 0), 1);
     if (dtype_in(dtype, DTYPES_COMPLEX) && !dtype_in(from, DTYPES_COMPLEX))
@@ -111,6 +108,6 @@ int call_convert(Assembler *as, int value, DType dtype)
     if (dtype_in(dtype, DTYPES_COMPLEX))
         return change_lane(as, value, dtype);
     if (dtype_in(from, DTYPES_COMPLEX))
-        value = change_lane(as, value, part_dtype(from));
-    return convert_real(as, value, dtype);
+        return call_convert(as, change_lane(as, value, part_dtype(from)), dtype);
+    return convert_to_narrow_float(as, value, dtype);
 }

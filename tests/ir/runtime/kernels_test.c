@@ -1,6 +1,7 @@
 /* The kernels of each instruction set, against libm in float64 and the scalar element code. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "ir/runtime/kernels.h"
 #include "tests/support/suite.h"
@@ -136,6 +137,92 @@ START_TEST(narrow_floats_round_as_single_elements_do)
     }
 }
 
+/* Numbers at, beside and half way past each power of two, and some ties of the 16-bit floats. */
+static int awkward_numbers(double *numbers)
+{
+    static const double factors[] = {1, 1 + 0x1p-8, 1 + 0x1p-11, 1 + 0x3p-8, 1.5};
+    int count = 0;
+    for (int exponent = -140; exponent < 130; exponent++) {
+        for (int i = 0; i < COUNT_OF(factors); i++) {
+            double x = ldexp(exponent % 2 ? factors[i] : -factors[i], exponent);
+            const double near[] = {x,     -x,   nextafter(x, 0), nextafter(x, 2 * x), x - 1,
+                                   1 - x, x + 1};
+            memcpy(numbers + count, near, sizeof near);
+            count += COUNT_OF(near);
+        }
+    }
+    numbers[count++] = NAN;
+    numbers[count++] = INFINITY;
+    numbers[count++] = -INFINITY;
+    return count;
+}
+
+static void assert_converted(DType to, const char *converted, DType from, const char *element)
+{
+    char expected[LARGEST_ELEMENT_BYTES];
+    if (dtype_in(from, DTYPES_INT) && dtype_in(to, DTYPES_INT))
+        element_from_int(to, element_to_int(from, element), expected);
+    else
+        element_from_double(to, element_to_double(from, element), expected);
+    assert_same_number(element_to_double(to, converted), element_to_double(to, expected));
+}
+
+static void check_conversion(Kernel kernel, DType to, DType from)
+{
+    static double numbers[COUNT];
+    static _Alignas(double) char in[COUNT * sizeof(double)];
+    static _Alignas(double) char out[COUNT * sizeof(double)];
+    int count = awkward_numbers(numbers);
+    /* float64 is the oracle, so a 64-bit integer has to be one that it holds. */
+    for (ptrdiff_t i = 0; i < count; i++) {
+        bool is_too_long = dtype_in(from, DTYPES_INT) && fabs(numbers[i]) > 0x1p53;
+        element_from_double(from, is_too_long ? 0 : numbers[i], in + i * dtype_size(from));
+    }
+    run_unary(kernel, out, dtype_size(to), in, dtype_size(from), count);
+    for (ptrdiff_t i = 0; i < count; i++)
+        assert_converted(to, out + i * dtype_size(to), from, in + i * dtype_size(from));
+}
+
+START_TEST(conversions_agree_with_single_elements)
+{
+    for (DType from = 0; from < DTYPE_COUNT; from++) {
+        for (DType to = 0; to < DTYPE_COUNT; to++) {
+            Kernel kernel = kernels_for(_i)->lanes[from].convert_to[to];
+            if (kernel && !dtype_in(from, DTYPES_COMPLEX) && !dtype_in(to, DTYPES_COMPLEX))
+                check_conversion(kernel, to, from);
+        }
+    }
+}
+
+START_TEST(rounding_to_odd_first_changes_no_narrow_float)
+{
+    static double x[COUNT];
+    static float odd[COUNT];
+    int count = awkward_numbers(x);
+    run_unary(kernels_for(_i)->round_to_odd, odd, 4, x, 8, count);
+    for (DType dtype = DTYPE_FLOAT8_143; dtype <= DTYPE_BFLOAT16; dtype++) {
+        for (int i = 0; i < count; i++) {
+            char element[2];
+            element_from_double(dtype, odd[i], element);
+            assert_converted(dtype, element, DTYPE_FLOAT64, (const char *)&x[i]);
+        }
+    }
+}
+
+START_TEST(common_powers_keep_special_values)
+{
+    double x[] = {-INFINITY, INFINITY, -0.0, 0, NAN, -4, 0.25, 0x1p520, 0x1p-1074};
+    double exponents[] = {0.5, -0.5, -1, -2};
+    double y[COUNT_OF(x)];
+    for (int e = 0; e < COUNT_OF(exponents); e++) {
+        call_binary(kernels_for(_i)->lanes[DTYPE_FLOAT64].apply[PRIM_POW],
+                    (Matrix){(char *)y, 0, 8}, (Matrix){(char *)x, 0, 8},
+                    (Matrix){(char *)&exponents[e]}, 1, COUNT_OF(x));
+        for (int i = 0; i < COUNT_OF(x); i++)
+            assert_same_number(y[i], pow(x[i], exponents[e]));
+    }
+}
+
 static void assert_int32(Isa isa, Primitive primitive, const int32_t *x, const int32_t *y,
                          const int32_t *expected, int count)
 {
@@ -198,6 +285,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, own_functions_keep_special_values, 0, isas);
     tcase_add_loop_test(tests, narrow_floats_round_as_single_elements_do, 0, isas);
     tcase_add_loop_test(tests, functions_stay_finite_as_long_as_they_can, 0, isas);
+    tcase_add_loop_test(tests, conversions_agree_with_single_elements, 0, isas);
+    tcase_add_loop_test(tests, rounding_to_odd_first_changes_no_narrow_float, 0, isas);
+    tcase_add_loop_test(tests, common_powers_keep_special_values, 0, isas);
     tcase_add_loop_test(tests, integer_edges_are_defined, 0, isas);
     tcase_add_loop_test(tests, a_remainder_is_exact_whatever_the_quotient, 0, isas);
 }
