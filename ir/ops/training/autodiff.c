@@ -2,22 +2,23 @@
  * between its outputs and `wrt`, and sees through the regions that are still being built. */
 #include "ir/ops/training/autodiff.h"
 
-#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 
 #include "ir/core/value_map.h"
 #include "ir/ops/lowering.h"
 #include "ir/ops/rules.h"
+#include "ir/ops/training/gradient_sum.h"
 
 enum {
     DTYPES_CONTINUOUS = DTYPES_ANY_FLOAT | DTYPES_COMPLEX
 };
 
 typedef struct Adjoint {
-    Value *sum;     /* Of the gradients from the readers walked so far. */
-    bool is_varied; /* The value depends on one of `wrt`. */
-    bool is_listed; /* Kept on a node's first result: the node is in the walk. */
+    GradientSum sum; /* Of the gradients from the readers walked so far. */
+    bool is_asked;   /* The value is one of `wrt`. */
+    bool is_varied;  /* The value depends on one of `wrt`. */
+    bool is_listed;  /* Kept on a node's first result: the node is in the walk. */
 } Adjoint;
 
 typedef struct Walk {
@@ -120,8 +121,10 @@ static bool wants_gradient(Walk *walk, const Node *node, int place)
 /* Keeps the listed nodes that read something varied. */
 static void keep_varied_nodes(Walk *walk, Values wrt)
 {
-    FOR_EACH (value, wrt)
-        adjoint_of(walk, value)->is_varied = true;
+    FOR_EACH (value, wrt) {
+        Adjoint *adjoint = adjoint_of(walk, value);
+        adjoint->is_asked = adjoint->is_varied = true;
+    }
     int kept = 0;
     FOR_EACH (node, walk->nodes) {
         bool is_varied = false;
@@ -136,38 +139,26 @@ static void keep_varied_nodes(Walk *walk, Values wrt)
     walk->nodes.count = kept;
 }
 
-static void accumulate(Walk *walk, const Value *value, Value *gradient)
+static Value *gradient_of(Walk *walk, const Value *value)
 {
-    assert(type_equal(&gradient->type, &value->type) && "a gradient has its value's type");
-    Adjoint *adjoint = adjoint_of(walk, value);
-    adjoint->sum = adjoint->sum ? ir_add(walk->b, adjoint->sum, gradient) : gradient;
+    return gradient_total(walk->b, &adjoint_of(walk, value)->sum, value);
 }
 
-/* The gradient of a slice or a take is zero but for a part. Where the whole has a sum already,
- * this adds to that part alone, so that reading a tensor piece by piece stays linear. */
+static void accumulate(Walk *walk, const Value *value, Value *gradient)
+{
+    gradient_add(walk->b, &adjoint_of(walk, value)->sum, value, gradient);
+}
+
+/* Each piece of a tensor may be read through a reshape of its own, so this looks past one. */
 static bool accumulate_part(Walk *walk, const Node *node, Value *dy)
 {
-    Builder *b = walk->b;
     Primitive primitive = node->op->primitive;
     if (primitive != PRIM_SLICE && (primitive != PRIM_TAKE || dtype_size(dtype_of(dy)) < 4))
         return false;
     const Value *read = operand(node, 0);
-    const Value *whole = value_primitive(read) == PRIM_RESHAPE ? operand(read->producer, 0) : read;
-    Adjoint *adjoint = adjoint_of(walk, whole);
-    if (!adjoint->sum)
-        return false;
-
-    Value *sum = ir_reshape(b, adjoint->sum, *shape_of(read));
-    if (primitive == PRIM_TAKE) {
-        sum = ir_scatter(b, sum, operand(node, 1), dy, SCATTER_SUM);
-    } else {
-        const int64_t *start = node_attr(node, "start")->integers;
-        const int64_t *step = node_attr(node, "step")->integers;
-        Value *part = ir_add(b, ir_slice(b, sum, start, step, *shape_of(dy)), dy);
-        sum = ir_update_slice(b, sum, part, start, step);
-    }
-    adjoint->sum = ir_reshape(b, sum, *shape_of(whole));
-    return true;
+    bool can_skip = value_primitive(read) == PRIM_RESHAPE && !adjoint_of(walk, read)->is_asked;
+    const Value *whole = can_skip ? operand(read->producer, 0) : read;
+    return gradient_add_part(walk->b, &adjoint_of(walk, whole)->sum, whole, node, dy);
 }
 
 static _Noreturn void refuse_gradient(const Node *node, const char *reason)
@@ -195,11 +186,11 @@ static void pull_back_node(Walk *walk, const Node *node)
     Builder *b = walk->b;
     Value **dy = NEW_ARRAY(b->arena, Value *, node->out.count + node->in.count);
     bool has_gradient = false;
+    b->origin = node->origin;
     for (int i = 0; i < node->out.count; i++) {
-        dy[i] = adjoint_of(walk, node->out.items[i])->sum;
+        dy[i] = gradient_of(walk, node->out.items[i]);
         has_gradient |= dy[i] != NULL;
     }
-    b->origin = node->origin;
     if (!has_gradient || accumulate_part(walk, node, dy[0]))
         return;
 
@@ -236,7 +227,7 @@ Values ir_pull_back(Builder *b, const Pullback *pullback)
 
     Values gradients = {0};
     FOR_EACH (value, pullback->wrt)
-        give(b, &gradients, adjoint_of(&walk, value)->sum);
+        give(b, &gradients, gradient_of(&walk, value));
     return gradients;
 }
 

@@ -66,6 +66,15 @@ static const Function functions[] = {
     {"graph scale; input a float64[3] {'by_ref': true}; input k float64[3]; mul_ a k; return;" X
      "y = exp x; repeat y x {'graph': 'scale', 'repeat_count': 2}",
      1},
+    /* Disjoint slices: with a gap, out of order, and then one that overlaps them. */
+    {X "a = slice x {'stop': 1}; b = slice x {'start': 2}; y = mul a b", 1},
+    {X "a = slice x {'start': 1, 'stop': 2}; b = slice x {'start': 2}; c = slice x {'stop': 1};"
+       "d = mul a b; y = div d c",
+     1},
+    {X "a = slice x {'start': 1}; r = reshape x {'shape': [1, 3]}; b = slice r {'stop': 2, 'axis': "
+       "1};"
+       "c = slice r {'start': 2, 'axis': 1}; d = mul a b; y = mul d c",
+     1},
     {X "a = slice x {'start': 0, 'stop': 2}; b = slice x {'start': 1}; c = slice x {'step': -2};"
        "d = mul a b; y = mul d c",
      1},
@@ -278,8 +287,21 @@ START_TEST(replayed_loop_does_not_print_again)
     model_free(model);
 }
 
+START_TEST(a_sliced_reshape_has_a_gradient_of_its_own)
+{
+    Model *model = model_compile(
+        shorthand("input x float32[4]; r = reshape x {'shape': [2, 2]}; s = slice r {'stop': 1};"
+                  "p = mul s s; l = sum p; gx, gr = grad l x r; return gx gr"),
+        NULL);
+    model_run(model, "{'x': [1, 2, 3, 4]}", NULL);
+    assert_output(model, "gx", "[2, 4, 0, 0]", 0);
+    assert_output(model, "gr", "[[2, 4], [0, 0]]", 0);
+    model_free(model);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_sliced_reshape_has_a_gradient_of_its_own);
     tcase_add_loop_test(tests, gradient_matches_finite_differences, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, gradient_is_as_worked_by_hand, 0, COUNT_OF(by_hand));
     tcase_add_test(tests, grad_op_for_each_weight_stays_linear);

@@ -1,0 +1,107 @@
+#include "ir/ops/training/gradient_sum.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "ir/ops/rules.h"
+
+static int compare_starts(const void *first, const void *second)
+{
+    int64_t x = ((const Band *)first)->start;
+    int64_t y = ((const Band *)second)->start;
+    return (x > y) - (x < y);
+}
+
+static void give_zeros(Builder *b, const GradientSum *sum, Values *parts, int64_t length)
+{
+    Type gap = sum->sliced->type;
+    gap.shape.dims[sum->axis] = length;
+    if (length > 0)
+        give(b, parts, ir_full(b, &gap, 0));
+}
+
+/* A concat writes each element once, and whatever makes a band can write it in place. */
+static Value *join_bands(Builder *b, const GradientSum *sum)
+{
+    qsort(sum->bands.items, (size_t)sum->bands.count, sizeof(Band), compare_starts);
+    Values parts = {0};
+    int64_t end = 0;
+    FOR_EACH (band, sum->bands) {
+        give_zeros(b, sum, &parts, band.start - end);
+        give(b, &parts, band.gradient);
+        end = band.start + dim_of(band.gradient, sum->axis);
+    }
+    give_zeros(b, sum, &parts, dim_of(sum->sliced, sum->axis) - end);
+    return ir_concat(b, parts, sum->axis);
+}
+
+Value *gradient_total(Builder *b, GradientSum *sum, const Value *value)
+{
+    if (sum->bands.count > 0)
+        *sum = (GradientSum){ir_reshape(b, join_bands(b, sum), *shape_of(value))};
+    return sum->total;
+}
+
+void gradient_add(Builder *b, GradientSum *sum, const Value *value, Value *gradient)
+{
+    assert(type_equal(&gradient->type, &value->type) && "a gradient has its value's type");
+    Value *total = gradient_total(b, sum, value);
+    sum->total = total ? ir_add(b, total, gradient) : gradient;
+}
+
+/* The one axis that a slice shortens, if it steps by 1 and is not empty; or -1. */
+static int band_axis(const Node *slice)
+{
+    const Value *part = node_result(slice);
+    int found = -1;
+    for (int axis = 0; axis < rank_of(part); axis++) {
+        bool is_cut = dim_of(part, axis) < dim_of(operand(slice, 0), axis);
+        if (node_attr(slice, "step")->integers[axis] != 1 || (is_cut && found >= 0))
+            return -1;
+        found = is_cut ? axis : found;
+    }
+    return count_of(part) > 0 ? found : -1;
+}
+
+/* Only a band that lies outside the stretch of the others is taken, which needs no search. */
+static bool add_band(Builder *b, GradientSum *sum, const Node *slice, Value *dy)
+{
+    int axis = band_axis(slice);
+    if (sum->total || axis < 0)
+        return false;
+    int64_t start = node_attr(slice, "start")->integers[axis];
+    int64_t end = start + dim_of(dy, axis);
+    if (sum->bands.count == 0)
+        *sum =
+            (GradientSum){.sliced = operand(slice, 0), .axis = axis, .start = start, .end = start};
+    bool is_alike = axis == sum->axis && type_equal(&sum->sliced->type, &operand(slice, 0)->type);
+    if (!is_alike || (start < sum->end && end > sum->start))
+        return false;
+    PUSH(b->arena, &sum->bands, ((Band){start, dy}));
+    sum->start = start < sum->start ? start : sum->start;
+    sum->end = end > sum->end ? end : sum->end;
+    return true;
+}
+
+static Value *add_into_slice(Builder *b, Value *total, const Node *slice, Value *dy)
+{
+    const int64_t *start = node_attr(slice, "start")->integers;
+    const int64_t *step = node_attr(slice, "step")->integers;
+    Value *part = ir_add(b, ir_slice(b, total, start, step, *shape_of(dy)), dy);
+    return ir_update_slice(b, total, part, start, step);
+}
+
+bool gradient_add_part(Builder *b, GradientSum *sum, const Value *value, const Node *reader,
+                       Value *dy)
+{
+    bool is_slice = reader->op->primitive == PRIM_SLICE;
+    if (is_slice && add_band(b, sum, reader, dy))
+        return true;
+    if (!gradient_total(b, sum, value))
+        return false;
+    Value *total = ir_reshape(b, sum->total, *shape_of(operand(reader, 0)));
+    total = is_slice ? add_into_slice(b, total, reader, dy)
+                     : ir_scatter(b, total, operand(reader, 1), dy, SCATTER_SUM);
+    sum->total = ir_reshape(b, total, *shape_of(value));
+    return true;
+}
