@@ -9,8 +9,10 @@
 void pass_decompose(Module *module);
 void pass_fold(Module *module);
 void pass_simplify(Module *module);
+void pass_stack_products(Module *module);
 void pass_cse(Module *module);
 void pass_sparse_updates(Module *module);
+void pass_split_joins(Module *module);
 void pass_dce(Module *module);
 
 /* Makes a step fail if the replicas that share a variable assign it different values. */
@@ -22,6 +24,7 @@ void module_verify(const Module *module, bool infers_types);
 
 /* From a Module of primitives to a plan whose buffers are not placed yet (see plan.h). */
 void pass_layout(Module *module);
+void pass_gather_joins(Module *module);
 void pass_codegen(Module *module, Plan *plan);
 
 /* Runs after the last CSE and DCE, and before pass_layout(). Recomputes what lies between

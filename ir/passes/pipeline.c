@@ -20,8 +20,10 @@ static const Pass optimizer[] = {
     {"decompose", ALWAYS, pass_decompose},
     {"fold", PASS_FOLD, pass_fold},
     {"simplify", PASS_SIMPLIFY, pass_simplify},
+    {"stack_products", PASS_SIMPLIFY, pass_stack_products},
     {"cse", PASS_CSE, pass_cse},
     {"sparse_updates", PASS_SIMPLIFY, pass_sparse_updates},
+    {"split_joins", PASS_SIMPLIFY, pass_split_joins},
     {"dce", PASS_DCE, pass_dce},
     {"guard_shards", ALWAYS, pass_guard_shards},
     {"recompute", PASS_RECOMPUTE, pass_recompute},
@@ -31,6 +33,7 @@ static const Pass optimizer[] = {
 /* From there to a plan. */
 static const Pass planner[] = {
     {"layout", PASS_LAYOUT, pass_layout},
+    {"gather_joins", PASS_LAYOUT, pass_gather_joins},
     {"codegen", ALWAYS, .on_plan = pass_codegen},
     {"schedule", ALWAYS, .on_plan = pass_schedule},
     {"assign_memory", ALWAYS, .on_plan = pass_assign_memory},

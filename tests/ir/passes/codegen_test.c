@@ -32,6 +32,15 @@ static const Case cases[] = {
     {"input i int32[4]; variable w float32[10000,8]; e = gather w i; l = sum e; g = grad l w;"
      "d = mul g 0.1; n = sub w d; assign w n; return",
      "tile tile scatter", 256},
+    /* Each half of a rotary embedding is one step. */
+    {"input x float32[8,32]; input c float32[32]; a = slice x {'stop': 16, 'axis': 1};"
+     "b = slice x {'start': 16, 'axis': 1}; n = negate b; r = concat n a {'axis': 1};"
+     "p = mul x c; q = mul r c; y = add p q; return y",
+     "tile tile", 0},
+    /* The gradients of disjoint slices are written once, with no zeros under them. */
+    {"input x float32[8,4]; a = slice x {'stop': 4}; b = slice x {'start': 4}; p = mul a b;"
+     "l = sum p; g = grad l x; return g",
+     "tile tile", 0},
     /* Left alone: each element needs a finished column, a transposed result or a whole factor. */
     {"input x float32[8,16]; m = max x {'axis': 0}; y = sub x m; return y", "tile tile", 64},
     {"input x float32[4,4]; e = exp x; t = transpose e; y = add e t; return y", "tile tile", 64},

@@ -10,7 +10,8 @@
 #include "tests/support/shorthand.h"
 #include "tests/support/suite.h"
 
-static const char *const passes[] = {"lower", "decompose", "fold", "simplify", "cse", "dce"};
+static const char *const passes[] = {"lower",          "decompose", "fold",        "simplify",
+                                     "stack_products", "cse",       "split_joins", "dce"};
 
 typedef struct Dump {
     const char *pass;
