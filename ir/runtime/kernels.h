@@ -53,7 +53,7 @@ typedef struct Matrix {
 
 enum {
     GEMM_ROWS = 6, /* How many of C are in registers at once. */
-    MOST_ADDENDS = 3
+    MOST_ADDENDS = 2
 };
 
 /* What a kernel does to its sums on their way out of the registers. The addends have contiguous
@@ -98,6 +98,7 @@ typedef struct Gemm {
     int64_t rows;
     int64_t columns;
     int64_t depth;
+    Matrix earlier; /* Sums to add before finishing, unless its data is NULL. It may be C. */
     Finish finish;
     int errand_count;
     Errand *errands;
@@ -137,6 +138,7 @@ typedef struct WindowRun {
     int64_t tap_count;
     int64_t pixels;
     int64_t bytes;
+    Finish finish; /* Of a convolution's y, with a row for each window. */
 } WindowRun;
 
 typedef void (*WindowKernel)(const WindowRun *run);
@@ -216,12 +218,10 @@ static inline Errand errand_fetching(const Kernels *kernels, Matrix matrix, int6
     return errand_over(matrix.data, bytes, pieces, matrix.row_stride, rows);
 }
 
-/* Earlier sums join the new ones before anything else does. */
-static inline void finish_add_first(Finish *finish, Matrix sums)
+static inline void finish_move(Finish *finish, int64_t rows, int64_t columns)
 {
-    for (int i = finish->addend_count++; i > 0; i--)
-        finish->addends[i] = finish->addends[i - 1];
-    finish->addends[0] = sums;
+    for (int i = 0; i < finish->addend_count; i++)
+        finish->addends[i] = matrix_at(finish->addends[i], rows, columns);
 }
 
 /* Calls a kernel of one or two arguments outside a tile program. */

@@ -162,6 +162,8 @@ INLINE void multiply_block(Variant variant, int vectors, const Gemm *gemm, const
     const Finish *finish = &gemm->finish;
     int64_t bytes = (gemm->columns - at->column) * variant.arithmetic.lane_bytes;
     int64_t last_bytes = least(VECTOR_BYTES, bytes - (variant.vectors - 1) * VECTOR_BYTES);
+    if (gemm->earlier.data)
+        add_to_sums(variant, sums, matrix_at(gemm->earlier, at->row, at->column), last_bytes);
     for (int i = 0; i < finish->addend_count; i++)
         add_to_sums(variant, sums, matrix_at(finish->addends[i], at->row, at->column), last_bytes);
     if (variant.arithmetic.clamp && finish->clamps)

@@ -2,15 +2,16 @@
  * A vector holds neighbouring channels of one pixel. */
 #include <math.h>
 
-#include "ir/runtime/kernels/map.h"
+#include "ir/runtime/kernels/finish.h"
 
 /* Enough vectors at once to hide the latency of each one's chain of sums. */
 enum {
-    CHAINS = 4
+    CHAINS = 4,
+    MOST_CHAINS = 8
 };
 
-/* sum + x * w, or the greater of sum and x. */
-typedef Bits (*Fold)(Bits sum, Bits x, Bits w);
+/* x * w + sum, or the greater of x and sum. */
+typedef Bits (*Fold)(Bits x, Bits w, Bits sum);
 
 /* What a kernel does at once: a vector of `bytes` for each of `count` pixels, or else as many
  * vectors of one pixel. The steps lead from one to the next. */
@@ -20,7 +21,9 @@ typedef struct Strip {
     char *other;
     ptrdiff_t image_step;
     ptrdiff_t output_step;
-    ptrdiff_t weight_step;
+    ptrdiff_t weight_step; /* 0 from pixel to pixel. */
+    int64_t pixel;
+    int64_t at;
     int count;
     int64_t bytes;
 } Strip;
@@ -48,6 +51,8 @@ INLINE Strip strip_at(const WindowRun *run, int64_t pixel, int64_t at, int pixel
         .other = run->other + pixel * run->other_step + at,
         .image_step = run->image_step,
         .output_step = run->output_step,
+        .pixel = pixel,
+        .at = at,
         .count = pixels,
         .bytes = bytes,
     };
@@ -65,6 +70,7 @@ INLINE void across_channels(const WindowRun *run, int64_t pixel, int pixels, int
 INLINE void across_pixel(const WindowRun *run, int64_t pixel, int chains, StripKernel kernel)
 {
     int64_t at = 0;
+    chains = chains < CHAINS ? chains : CHAINS;
     int64_t bytes = (int64_t)chains * VECTOR_BYTES;
     for (; chains > 1 && at + bytes <= run->bytes; at += bytes) {
         Strip strip = strip_at(run, pixel, at, chains, VECTOR_BYTES);
@@ -81,13 +87,17 @@ INLINE void across_run(const WindowRun *given, int chains, StripKernel kernel)
     int64_t pixel = 0;
     for (; chains > 1 && pixel + chains <= run.pixels; pixel += chains)
         across_channels(&run, pixel, chains, 0, kernel);
+    if (chains > CHAINS && pixel + CHAINS <= run.pixels) {
+        across_channels(&run, pixel, CHAINS, 0, kernel);
+        pixel += CHAINS;
+    }
     for (; pixel < run.pixels; pixel++)
         across_pixel(&run, pixel, chains, kernel);
 }
 
-INLINE void fold_taps(const WindowRun *run, Strip strip, Bits start, bool has_weights, Fold fold)
+INLINE void fold_taps(const WindowRun *run, Strip strip, Bits *sums, Bits start, bool has_weights,
+                      Fold fold)
 {
-    Bits sums[CHAINS];
     UNROLLED
     for (int i = 0; i < strip.count; i++)
         sums[i] = start;
@@ -98,12 +108,44 @@ INLINE void fold_taps(const WindowRun *run, Strip strip, Bits start, bool has_we
             Bits w = start;
             if (has_weights)
                 w = load_strip(strip, strip.other + tap->weight + i * strip.weight_step);
-            sums[i] = fold(sums[i], load_strip(strip, x + i * strip.image_step), w);
+            sums[i] = fold(load_strip(strip, x + i * strip.image_step), w, sums[i]);
         }
     }
+}
+
+INLINE void store_outputs(Strip strip, const Bits *sums)
+{
     UNROLLED
     for (int i = 0; i < strip.count; i++)
         store_strip(strip, strip.outputs + i * strip.output_step, sums[i]);
+}
+
+INLINE void find_peaks(const WindowRun *run, Strip strip, Bits lowest, Fold greater)
+{
+    Bits peaks[MOST_CHAINS];
+    fold_taps(run, strip, peaks, lowest, false, greater);
+    store_outputs(strip, peaks);
+}
+
+INLINE void convolve(const WindowRun *run, Strip strip, Arithmetic arithmetic)
+{
+    Bits sums[MOST_CHAINS];
+    fold_taps(run, strip, sums, (Bits){0}, true, arithmetic.multiply_add);
+    const Finish *finish = &run->finish;
+    for (const Matrix *addend = finish->addends; addend < finish->addends + finish->addend_count;
+         addend++) {
+        const char *first = addend->data + strip.pixel * addend->row_stride + strip.at;
+        ptrdiff_t step = strip.weight_step ? strip.weight_step : addend->row_stride;
+        UNROLLED
+        for (int i = 0; i < strip.count; i++)
+            sums[i] = arithmetic.add(sums[i], load_strip(strip, first + i * step));
+    }
+    if (arithmetic.clamp && finish->clamps) {
+        UNROLLED
+        for (int i = 0; i < strip.count; i++)
+            sums[i] = arithmetic.clamp(sums[i], finish->low, finish->high);
+    }
+    store_outputs(strip, sums);
 }
 
 INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
@@ -112,7 +154,7 @@ INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
     for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
         char *dx = strip.image + tap->image;
         Bits w = load_strip(strip, strip.other + tap->weight);
-        store_strip(strip, dx, multiply_add(load_strip(strip, dx), dy, w));
+        store_strip(strip, dx, multiply_add(dy, w, load_strip(strip, dx)));
     }
 }
 
@@ -129,7 +171,7 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
         UNROLLED
         for (int i = 0; i < strip.count; i++, dw += strip.weight_step) {
             sum = i == 0 || strip.weight_step ? load_strip(strip, dw) : sum;
-            sum = multiply_add(sum, load_strip(strip, x + i * strip.image_step), dy[i]);
+            sum = multiply_add(load_strip(strip, x + i * strip.image_step), dy[i], sum);
             if (i + 1 == strip.count || strip.weight_step)
                 store_strip(strip, dw, sum);
         }
@@ -146,22 +188,17 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
         across_run(run, chains, name##_strip);                  \
     }
 
-#define DEFINE_DEPTHWISE(V)                                                                        \
-    INLINE Bits multiply_add_##V(Bits sum, Bits x, Bits w)                                         \
-    {                                                                                              \
-        return (Bits)((V)x * (V)w + (V)sum);                                                       \
-    }                                                                                              \
-    WINDOW_KERNEL(depthwise_##V, CHAINS, fold_taps(run, strip, (Bits){0}, true, multiply_add_##V)) \
+#define DEFINE_DEPTHWISE(V)                                                         \
+    WINDOW_KERNEL(depthwise_##V, MOST_CHAINS, convolve(run, strip, ARITHMETIC_##V)) \
     WINDOW_KERNEL(input_gradient_##V, 1, spread_to_taps(run, strip, multiply_add_##V))
 
 #define DEFINE_MAX_POOL(V, lowest)                     \
-    INLINE Bits greater_##V(Bits peak, Bits x, Bits w) \
+    INLINE Bits greater_##V(Bits x, Bits w, Bits peak) \
     {                                                  \
         (void)w;                                       \
         return (Bits)maximum_##V((V)peak, (V)x);       \
     }                                                  \
-    WINDOW_KERNEL(max_pool_##V, CHAINS,                \
-                  fold_taps(run, strip, (Bits)SPLAT(V, lowest), false, greater_##V))
+    WINDOW_KERNEL(max_pool_##V, CHAINS, find_peaks(run, strip, (Bits)SPLAT(V, lowest), greater_##V))
 
 /* Three sweeps over a window: for its maximum, to count the winners, and to pay them. */
 #define DEFINE_GRADIENTS(V)                                                                       \

@@ -97,8 +97,9 @@ static void multiply_panels(Walk *walk, Gemm *gemm)
     gemm->columns = walk->b.columns - even;
     gemm->b = packing_panel(&walk->b, even);
     gemm->c = matrix_at(gemm->c, 0, even);
-    for (int i = 0; i < gemm->finish.addend_count; i++)
-        gemm->finish.addends[i] = matrix_at(gemm->finish.addends[i], 0, even);
+    if (gemm->earlier.data)
+        gemm->earlier = matrix_at(gemm->earlier, 0, even);
+    finish_move(&gemm->finish, 0, even);
     kernel(gemm);
 }
 
@@ -118,8 +119,7 @@ static void multiply_band(Walk *walk, Range band)
     gemm.finish =
         is_last ? epilogue_finish(epilogue, frame, slab->batch, band.start, slab->columns.start)
                 : (Finish){0};
-    if (slab->depth.start > 0)
-        finish_add_first(&gemm.finish, sums);
+    gemm.earlier = slab->depth.start > 0 ? sums : (Matrix){0};
     if (is_last && epilogue->target)
         gemm.c = matrix_at(operand_matrix(frame, epilogue->target, slab->batch), band.start,
                            slab->columns.start);

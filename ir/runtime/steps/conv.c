@@ -11,7 +11,6 @@ enum {
 
 typedef struct ConvStep {
     Conv conv;
-    TileCode *code;
     const Operand *x;
     Weights *weights;    /* NULL for a pool. */
     WindowKernel kernel; /* If the channels stay apart. */
@@ -52,7 +51,8 @@ static void slide_channelwise(const Sweep *sweep, WindowKernel kernel, Range pix
         Range channels = next_part(first, width, conv->shape.channels);
         for (int64_t pixel = pixels.start; pixel < pixels.end; pixel += conv->block_pixels) {
             Range part = next_part(pixel, conv->block_pixels, pixels.end);
-            windows_visit(sweep, kernel, part, channels, block, false);
+            windows_visit(sweep, kernel, part, channels,
+                          conv_destination(sweep, part.start, first, block), false);
             conv_finish(sweep, part, channels, block.data);
         }
     }
@@ -80,7 +80,7 @@ static Status run(const Step *step, const void *context, const Frame *frame)
 {
     (void)step;
     const ConvStep *prepared = context;
-    ConvJob job = {{prepared->code, frame, prepared}, frame->shared};
+    ConvJob job = {{prepared->conv.epilogue.code, frame, prepared}, frame->shared};
     if (prepared->weights)
         job.packed = weights_packed(prepared->weights, &prepared->conv, frame);
     return tile_run_job(&job.tiles, prepared->conv.workers, work);
@@ -100,14 +100,16 @@ static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *
         conv->block_columns = min_int(conv->shape.channels, round_up(width, vector));
     }
     prepared->x = x;
-    prepared->code = tile_assemble(loader, step);
-    conv_prepare_tiles(conv, loader, prepared->code);
+    conv_prepare_epilogue(conv, loader, step,
+                          step->kind == STEP_CONV && conv->shape.method != CONV_WINOGRAD);
     return prepared;
 }
 
 static void prepare_channelwise(Conv *conv)
 {
-    conv->block_pixels = CHANNEL_BLOCK_ELEMENTS / conv->block_columns;
+    bool needs_no_block = conv->epilogue.target && conv->epilogue.code->calls.count == 0;
+    conv->block_pixels =
+        needs_no_block ? conv->pixels : CHANNEL_BLOCK_ELEMENTS / conv->block_columns;
     conv->sums = scratch_claim(&conv->scratch_bytes, (int64_t)CHANNEL_BLOCK_ELEMENTS * conv->size);
     conv_claim_taps(conv);
 }

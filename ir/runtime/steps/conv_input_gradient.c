@@ -54,7 +54,7 @@ static void pack_transposed(const Sweep *sweep, const Operand *from, const Frame
 static void spread_block(const Sweep *sweep, int64_t group, Range pixels)
 {
     const Conv *conv = sweep->conv;
-    Product product = {
+    Gemm product = {
         .a = conv_output_rows(sweep, pixels.start, group * conv->features),
         .rows = range_length(pixels),
         .depth = conv->features,
@@ -65,8 +65,7 @@ static void spread_block(const Sweep *sweep, int64_t group, Range pixels)
             product.columns = min_int(conv->panel_columns, depth.end - at);
             product.b = packed_panel(conv, transposed_packing(conv), sweep->w, group, at);
             product.c = matrix_at(patches_block(sweep), 0, at - start);
-            product.next_b = matrix_at(product.b, product.depth, 0).data;
-            conv_multiply(conv, &product);
+            conv_multiply(conv, &product, matrix_at(product.b, product.depth, 0).data);
         }
         patches_scatter(sweep, group, pixels, depth);
     }

@@ -9,7 +9,6 @@ typedef struct LibraryConv {
     Dnn *weight_copy;
     const Operand *operands; /* The primitive's two. */
     Weights *weights;        /* Unless it makes their gradient. */
-    TileCode *code;          /* Of a forward one. */
     int64_t images;          /* In one call. */
     size_t library_scratch;  /* Offsets into the shared scratch, which begins with the weights. */
     size_t results;
@@ -81,11 +80,12 @@ static bool run_with_weights(const Step *step, const LibraryConv *prepared, cons
 static Status run(const Step *step, const void *context, const Frame *frame)
 {
     const LibraryConv *prepared = context;
-    Job job = {{prepared->code, frame, prepared}};
+    Job job = {{prepared->conv.epilogue.code, frame, prepared}};
     if (!(prepared->weights ? run_with_weights(step, prepared, frame, &job)
                             : run_weight_gradient(step, prepared, frame)))
         return dnn_failure(step, frame->error);
-    return prepared->code ? tile_end_job(&job.tiles, prepared->conv.workers) : STATUS_OK;
+    return prepared->conv.epilogue.code ? tile_end_job(&job.tiles, prepared->conv.workers)
+                                        : STATUS_OK;
 }
 
 static bool make_primitives(Loader *loader, const Step *step, LibraryConv *prepared)
@@ -127,7 +127,7 @@ static const void *prepare(Loader *loader, const Step *step)
         prepared->weights = weights_new(loader, prepared->operands + 1, NULL, weight_bytes);
     if (step->kind == STEP_CONV) {
         conv->block_columns = conv->shape.features;
-        conv_prepare_tiles(conv, loader, prepared->code = tile_assemble(loader, step));
+        conv_prepare_epilogue(conv, loader, step, false);
         loader_reserve_scratch(loader, conv->scratch_bytes);
         int64_t pixels = conv->pixels / conv->shape.batch * prepared->images;
         prepared->results = scratch_claim(&used, pixels * conv->shape.features * conv->size);

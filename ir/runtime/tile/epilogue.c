@@ -144,11 +144,6 @@ Epilogue epilogue_split(Loader *loader, const Step *step)
     return split.epilogue;
 }
 
-Epilogue epilogue_whole(Loader *loader, const Step *step)
-{
-    return (Epilogue){.code = tile_assemble(loader, step)};
-}
-
 static bool is_worth_fetching(const Epilogue *epilogue, const Plan *plan, const TileSlot *slot)
 {
     if (!slot->operand || slot->spread != SPREAD_BOTH || !operand_has_dense_rows(slot->operand) ||

@@ -10,17 +10,14 @@ enum {
 };
 
 typedef struct Epilogue {
-    Finish finish;                            /* Without the addends' addresses. */
-    const Operand *addends[MOST_ADDENDS - 1]; /* That leaves one place for earlier sums. */
+    Finish finish; /* Without the addends' addresses. */
+    const Operand *addends[MOST_ADDENDS];
     const Operand *target; /* Where the finished sums go. If NULL, they are the code's product. */
     TileCode *code;
     VEC(const Operand *) fetched; /* By the kernel, ahead of their use. */
 } Epilogue;
 
 Epilogue epilogue_split(Loader *loader, const Step *step);
-
-/* For sums that no kernel can finish. */
-Epilogue epilogue_whole(Loader *loader, const Step *step);
 
 /* Then, in place of tile_lay_out(). */
 void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns);

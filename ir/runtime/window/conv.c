@@ -15,11 +15,18 @@ Conv conv_describe(const Loader *loader, const Step *step, DType lane)
     return conv;
 }
 
-void conv_prepare_tiles(Conv *conv, Loader *loader, TileCode *code)
+void conv_prepare_epilogue(Conv *conv, Loader *loader, const Step *step, bool kernel_can_finish)
 {
-    tile_lay_out(loader, code, conv->block_columns);
-    tile_keep_totals_private(code);
-    conv->scratch_bytes = code->scratch_bytes;
+    /* A kernel takes pixels without regard to images, so the space must have no other axes. */
+    if (kernel_can_finish && step->tile->rank == 2) {
+        conv->epilogue = epilogue_split(loader, step);
+        epilogue_lay_out(loader, &conv->epilogue, conv->block_columns);
+    } else {
+        conv->epilogue.code = tile_assemble(loader, step);
+        tile_lay_out(loader, conv->epilogue.code, conv->block_columns);
+    }
+    tile_keep_totals_private(conv->epilogue.code);
+    conv->scratch_bytes = conv->epilogue.code->scratch_bytes;
 }
 
 void conv_divide_units(Conv *conv, int64_t units)
@@ -42,18 +49,14 @@ Worker conv_pixel_part(const Sweep *sweep)
     return (Worker){sweep->worker.index / parts, sweep->worker.count / parts};
 }
 
-void conv_multiply(const Conv *conv, const Product *product)
+void conv_multiply(const Conv *conv, Gemm *product, const char *next_b)
 {
     int panel_bytes = conv->kernels->gemm_panel_bytes;
     int64_t pieces = divide_up(product->depth * product->b.row_stride, panel_bytes);
-    Errand next_b = errand_over(product->next_b, panel_bytes, pieces, 0, 1);
-    Gemm gemm = {product->a,     product->b,      0,
-                 product->c,     product->rows,   product->columns,
-                 product->depth, product->finish, product->next_b != NULL,
-                 &next_b};
-    if (product->accumulates)
-        finish_add_first(&gemm.finish, product->c);
-    conv->kernels->lanes[conv->lane].gemm(&gemm);
+    Errand fetch = errand_over(next_b, panel_bytes, pieces, 0, 1);
+    product->errands = &fetch;
+    product->errand_count = next_b != NULL;
+    conv->kernels->lanes[conv->lane].gemm(product);
     worker_poll();
 }
 
@@ -87,10 +90,16 @@ Matrix conv_gradient_rows(const Sweep *sweep, int64_t place, int64_t column)
     return dw;
 }
 
+Matrix conv_destination(const Sweep *sweep, int64_t pixel, int64_t column, Matrix block)
+{
+    const Operand *target = sweep->conv->epilogue.target;
+    return target ? matrix_at(operand_matrix(sweep->job->frame, target, 0), pixel, column) : block;
+}
+
 void conv_finish(const Sweep *sweep, Range pixels, Range columns, char *block)
 {
     int64_t height = sweep->job->code->rows;
-    while (pixels.start < pixels.end) {
+    while (pixels.start < pixels.end && sweep->job->code->calls.count > 0) {
         int64_t row = pixels.start % height;
         Range rows = next_part(row, range_length(pixels), height);
         tile_run_block(sweep->job, sweep->worker, pixels.start / height, rows, columns, block);

@@ -7,7 +7,7 @@
 #define GRAPHKILN_IR_RUNTIME_WINDOW_CONV_H
 
 #include "ir/plan/convolution.h"
-#include "ir/runtime/tile/run.h"
+#include "ir/runtime/tile/epilogue.h"
 
 typedef struct Conv {
     Convolution shape;
@@ -19,6 +19,7 @@ typedef struct Conv {
     int64_t depth;
     int64_t pixels;
     int64_t panel_columns;
+    Epilogue epilogue; /* Of a step that has a tile program. */
 
     /* The workers form a grid, which divides a step's own units one way and pixels the other. */
     int workers;
@@ -58,27 +59,15 @@ void conv_divide_units(Conv *conv, int64_t units);
 Range conv_unit_share(const Sweep *sweep, int64_t units);
 Worker conv_pixel_part(const Sweep *sweep);
 
-/* Given `block_columns`, lays out the tile program, which takes the first of the scratch. */
-void conv_prepare_tiles(Conv *conv, Loader *loader, TileCode *code);
+/* Given `block_columns`, prepares the epilogue, which takes the first of the scratch. */
+void conv_prepare_epilogue(Conv *conv, Loader *loader, const Step *step, bool kernel_can_finish);
 
 /* Given `block_depth`, sets `block_pixels` and claims the scratch for a block of patches. */
 void conv_claim_patches(Conv *conv, int64_t budget_bytes, int64_t most_pixels);
 void conv_claim_taps(Conv *conv);
 
-/* C = A B or C += A B, for one panel of columns. */
-typedef struct Product {
-    Matrix a;
-    Matrix b;
-    Matrix c;
-    int64_t rows;
-    int64_t columns;
-    int64_t depth;
-    bool accumulates;
-    Finish finish;
-    const char *next_b; /* To fetch meanwhile, or NULL. */
-} Product;
-
-void conv_multiply(const Conv *conv, const Product *product);
+/* For one panel of columns. It fetches `next_b` meanwhile, unless that is NULL. */
+void conv_multiply(const Conv *conv, Gemm *product, const char *next_b);
 
 /* Rows of whole vectors, at `data`. */
 Matrix conv_padded_rows(const Conv *conv, char *data, int64_t columns);
@@ -89,6 +78,10 @@ Matrix conv_output_rows(const Sweep *sweep, int64_t pixel, int64_t column);
 
 /* Of dw, which is `sweep->w`: a row for each channel of a tap, from a place in a patch on. */
 Matrix conv_gradient_rows(const Sweep *sweep, int64_t place, int64_t column);
+
+/* Where a kernel is to put finished sums: in `block`, unless they can go straight to their place.
+ */
+Matrix conv_destination(const Sweep *sweep, int64_t pixel, int64_t column, Matrix block);
 
 /* Hands a block of y, in rows of `block_columns`, to the tile program. */
 void conv_finish(const Sweep *sweep, Range pixels, Range columns, char *block);

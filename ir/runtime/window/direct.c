@@ -79,32 +79,46 @@ static char *weights_at(const Sweep *sweep, int64_t group, int64_t panel, int64_
     return matrix_at(weights, depth, 0).data;
 }
 
+/* Only the last of the depth finishes the sums, and hands them on. */
+static void convolve_panel(const Sweep *sweep, Gemm *product, Range pixels, Range features,
+                           bool is_last, const char *next_b)
+{
+    Matrix sums = product->c;
+    if (is_last) {
+        const Epilogue *epilogue = &sweep->conv->epilogue;
+        product->c = conv_destination(sweep, pixels.start, features.start, sums);
+        product->finish =
+            epilogue_finish(epilogue, sweep->job->frame, 0, pixels.start, features.start);
+    }
+    conv_multiply(sweep->conv, product, next_b);
+    if (is_last)
+        conv_finish(sweep, pixels, features, sums.data);
+}
+
 static void convolve_block(const Sweep *sweep, Range pixels, int64_t group, Range panels)
 {
     const Conv *conv = sweep->conv;
     int64_t sums_step = conv->block_depth < conv->depth ? panel_sums_bytes(conv) : 0;
     for (int64_t start = 0; start < conv->depth; start += conv->block_depth) {
         Range depth = next_part(start, conv->block_depth, conv->depth);
-        Product product = {
-            .a = patches_gather(sweep, group, pixels, depth),
-            .c = {sweep->worker.scratch + conv->sums, conv->block_columns * conv->size, conv->size},
-            .rows = range_length(pixels),
-            .depth = range_length(depth),
-            .accumulates = start > 0,
-        };
-        for (int64_t panel = panels.start; panel < panels.end; panel++) {
+        Matrix sums = {sweep->worker.scratch + conv->sums, conv->block_columns * conv->size,
+                       conv->size};
+        Gemm product = {.a = patches_gather(sweep, group, pixels, depth),
+                        .rows = range_length(pixels),
+                        .depth = range_length(depth)};
+        for (int64_t panel = panels.start; panel < panels.end; panel++, sums.data += sums_step) {
             Range features = panel_features(conv, panel);
+            int64_t first = group * conv->features + features.start;
             product.columns = range_length(features);
             product.b =
                 conv_padded_rows(conv, weights_at(sweep, group, panel, start), product.columns);
-            product.next_b = panel + 1 < panels.end
-                                 ? weights_at(sweep, group, panel + 1, start)
-                                 : weights_at(sweep, group, panels.start, depth.end % conv->depth);
-            conv_multiply(conv, &product);
-            int64_t first = group * conv->features + features.start;
-            if (depth.end == conv->depth)
-                conv_finish(sweep, pixels, (Range){first, first + product.columns}, product.c.data);
-            product.c.data += sums_step;
+            product.c = sums;
+            product.earlier = start > 0 ? sums : (Matrix){0};
+            char *next_b = panel + 1 < panels.end
+                               ? weights_at(sweep, group, panel + 1, start)
+                               : weights_at(sweep, group, panels.start, depth.end % conv->depth);
+            convolve_panel(sweep, &product, pixels, (Range){first, first + product.columns},
+                           depth.end == conv->depth, next_b);
         }
     }
 }
@@ -154,12 +168,14 @@ static int64_t end_of_even_rows(const Conv *conv, int64_t place, Range depth)
 }
 
 /* `product` has all but its C and its rows. */
-static void multiply_into_gradient(const Sweep *sweep, Product product, Range depth, int64_t column)
+static void multiply_into_gradient(const Sweep *sweep, Gemm product, Range depth, int64_t column,
+                                   bool accumulates)
 {
     for (int64_t place = depth.start; place < depth.end; place += product.rows) {
         product.rows = end_of_even_rows(sweep->conv, place, depth) - place;
         product.c = conv_gradient_rows(sweep, place, column);
-        conv_multiply(sweep->conv, &product);
+        product.earlier = accumulates ? product.c : (Matrix){0};
+        conv_multiply(sweep->conv, &product, NULL);
         product.a = matrix_at(product.a, product.rows, 0);
     }
 }
@@ -175,15 +191,14 @@ static void sum_over_pixels(const Sweep *sweep, int64_t group, Range pixels, Ran
     for (int64_t pixel = pixels.start; pixel < pixels.end; pixel += conv->block_pixels) {
         Range block = next_part(pixel, conv->block_pixels, pixels.end);
         Matrix patches = patches_gather(sweep, group, block, depth);
-        Product product = {
+        Gemm product = {
             .a = {patches.data, patches.column_stride, patches.row_stride},
             .depth = range_length(block),
-            .accumulates = pixel > pixels.start,
         };
         for (int64_t at = features.start; at < features.end; at += conv->panel_columns) {
             product.columns = min_int(conv->panel_columns, features.end - at);
             product.b = output_gradient_panel(sweep, block, first + at, product.columns);
-            multiply_into_gradient(sweep, product, depth, first + at);
+            multiply_into_gradient(sweep, product, depth, first + at, pixel > pixels.start);
         }
     }
 }

@@ -236,6 +236,9 @@ void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range 
         .taps = taps,
         .bytes = range_length(channels) * conv->size,
     };
+    if (sweep->job)
+        run.finish =
+            epilogue_finish(&conv->epilogue, sweep->job->frame, 0, pixels.start, channels.start);
     run.other_step = other_is_image ? run.image_step : 0;
     while (pixels.start < pixels.end) {
         PixelRow row = first_row(c, pixels);
@@ -246,6 +249,7 @@ void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range 
             kernel(&run);
             worker_poll();
             run.outputs += run.pixels * run.output_step;
+            finish_move(&run.finish, run.pixels, 0);
             row.start[2] += run.pixels * c->axes[2].stride;
             row.count -= run.pixels;
         }

@@ -202,14 +202,13 @@ static void convolve_panel(const Sweep *sweep, Range tiles, Points inputs, int64
     Points weights = weight_points(sweep, panel);
     Points sums = points_at(conv, sweep->worker.scratch + conv->point_sums, conv->block_tiles,
                             conv->block_columns);
-    Product product = {.rows = range_length(tiles), .depth = conv->channels};
+    Gemm product = {.rows = range_length(tiles), .depth = conv->channels};
     product.columns = range_length(panel_features(conv, panel));
     for (int point = 0; point < WINOGRAD_POINTS; point++) {
         product.a = point_matrix(inputs, point);
         product.b = point_matrix(weights, point);
         product.c = point_matrix(sums, point);
-        product.next_b = product.b.data + weights.stride;
-        conv_multiply(conv, &product);
+        conv_multiply(conv, &product, product.b.data + weights.stride);
     }
 
     int64_t across = winograd_tiles_along(&conv->shape, 2);
@@ -261,7 +260,7 @@ static void sum_over_tiles(const Sweep *sweep, Range share, Range channels, Rang
         points_at(conv, scratch + conv->input_points, conv->block_tiles, conv->block_channels);
     Points outputs =
         points_at(conv, scratch + conv->output_points, conv->block_tiles, conv->block_columns);
-    Product product = {.rows = range_length(channels), .columns = range_length(features)};
+    Gemm product = {.rows = range_length(channels), .columns = range_length(features)};
     if (product.columns * conv->size % conv->kernels->vector_bytes != 0)
         memset(outputs.first.data, 0, (size_t)(WINOGRAD_POINTS * outputs.stride));
 
@@ -270,13 +269,13 @@ static void sum_over_tiles(const Sweep *sweep, Range share, Range channels, Rang
         transform_tiles(conv, &x, tiles, product.rows, inputs);
         transform_tiles(conv, &dy, tiles, product.columns, outputs);
         product.depth = range_length(tiles);
-        product.accumulates = start > share.start;
         for (int point = 0; point < WINOGRAD_POINTS; point++) {
             product.a =
                 (Matrix){point_matrix(inputs, point).data, conv->size, inputs.first.row_stride};
             product.b = point_matrix(outputs, point);
             product.c = point_matrix(sums, point);
-            conv_multiply(conv, &product);
+            product.earlier = start > share.start ? product.c : (Matrix){0};
+            conv_multiply(conv, &product, NULL);
         }
     }
 }
