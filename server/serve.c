@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "ir/core/memory.h"
+#include "ir/core/spares.h"
 #include "server/command.h"
 #include "server/http.h"
 #include "server/machine.h"
@@ -16,6 +17,7 @@ enum {
     PATROL_NANOSECONDS = 100000000,
     PATROLS_PER_MAINTENANCE = 10,
     SLACK_BYTES = 32 << 20,
+    SPARE_BYTES = 24 << 20, /* Of the slack. */
     DRAIN_MICROSECONDS = 1000
 };
 
@@ -118,12 +120,13 @@ static double unbooked_bytes(void)
     return resident_bytes() - (double)memory_in_use();
 }
 
-/* malloc keeps freed memory for the thread that used it, where the ledger no longer counts it but
- * a cgroup does. `usual` is what is resident beyond the ledger when none is kept so. */
+/* Freed memory is kept among the spares and by malloc, where the ledger no longer counts it but a
+ * cgroup does. `usual` is what is resident beyond the ledger when none is kept so. */
 static void return_freed_memory(double *usual)
 {
     double unbooked = unbooked_bytes();
     if (unbooked > *usual + SLACK_BYTES) {
+        spares_free_all();
         malloc_trim(0);
         *usual = unbooked_bytes();
     }
@@ -196,6 +199,7 @@ static int serve(const Command *command, int argc, char **argv)
     settings_flags(&server.settings, groups);
     command_parse(command, groups, argc, argv);
 
+    spares_allow(SPARE_BYTES);
     sigset_t stop_signals = block_stop_signals();
     Error error;
     if (log_start(server.settings.log_level, &error) != STATUS_OK)

@@ -11,7 +11,8 @@
 typedef struct Arena {
     struct ArenaChunk *newest;
     char *next;
-    char *end;
+    size_t room;        /* From `next` on. */
+    size_t chunk_bytes; /* Of the chunk that `next` is in. */
 } Arena;
 
 /* Zeroed, and aligned for any scalar. */
@@ -20,7 +21,8 @@ void *arena_copy(Arena *arena, const void *source, size_t bytes) __attribute__((
 char *arena_text(Arena *arena, const char *text) __attribute__((returns_nonnull));
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 
-/* Uninitialized. Returns NULL where the others bail. */
+/* Uninitialized. The second returns NULL where the others bail. */
+void *arena_reserve(Arena *arena, size_t bytes) __attribute__((returns_nonnull));
 void *arena_try_alloc(Arena *arena, size_t bytes);
 
 /* Frees all that was allocated since `mark`, an earlier copy of the arena. */

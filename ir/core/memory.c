@@ -4,16 +4,19 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "ir/core/spares.h"
+
 enum {
-    HUGE_PAGE_BYTES = 2 << 20,
-    PAGE_BYTES = 4096
+    HUGE_PAGE_BYTES = 2 << 20
 };
 
 /* Sits just below each block. */
 typedef struct Header {
     void *allocation;
-    size_t charged;
+    size_t bytes;
 } Header;
+
+static const size_t OVERHEAD_BYTES = sizeof(Header) + MEMORY_ALIGNMENT;
 
 static atomic_size_t limit = SIZE_MAX / 2;
 static atomic_size_t in_use;
@@ -53,26 +56,37 @@ static char *align_up(char *address, size_t alignment)
     return address + (-(uintptr_t)address & (alignment - 1));
 }
 
-/* Huge pages spare large tensors most of their page faults and TLB misses. It is only advice. */
+/* The padding before a huge page is never touched, and so is not charged. */
+static size_t alignment_for(size_t bytes)
+{
+    return bytes > 0 && bytes % HUGE_PAGE_BYTES == 0 ? HUGE_PAGE_BYTES : MEMORY_ALIGNMENT;
+}
+
+/* Huge pages spare large blocks most of their page faults and TLB misses. It is only advice. */
 static void prefer_huge_pages(char *block, size_t bytes)
 {
-    if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
-        madvise(align_up(block, PAGE_BYTES), bytes - PAGE_BYTES, MADV_HUGEPAGE);
+    char *first = align_up(block, HUGE_PAGE_BYTES);
+    size_t skipped = (size_t)(first - block);
+    if (bytes >= skipped + HUGE_PAGE_BYTES)
+        madvise(first, (bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }
 
 void *memory_alloc(size_t bytes)
 {
-    size_t charged = bytes + sizeof(Header) + MEMORY_ALIGNMENT;
+    size_t charged = bytes + OVERHEAD_BYTES;
     if (charged < bytes || !memory_charge(charged))
         return NULL;
-    char *allocation = malloc(charged);
+    size_t alignment = alignment_for(bytes);
+    char *allocation = spares_take(bytes);
+    if (!allocation)
+        allocation = malloc(sizeof(Header) + alignment + bytes);
     if (!allocation) {
         memory_refund(charged);
         return NULL;
     }
-    char *block = align_up(allocation + sizeof(Header), MEMORY_ALIGNMENT);
+    char *block = align_up(allocation + sizeof(Header), alignment);
     prefer_huge_pages(block, bytes);
-    ((Header *)block)[-1] = (Header){allocation, charged};
+    ((Header *)block)[-1] = (Header){allocation, bytes};
     return block;
 }
 
@@ -81,8 +95,8 @@ void memory_free(void *block)
     if (!block)
         return;
     Header header = ((Header *)block)[-1];
-    memory_refund(header.charged);
-    free(header.allocation);
+    memory_refund(header.bytes + OVERHEAD_BYTES);
+    spares_give(header.allocation, header.bytes);
 }
 
 Status memory_refusal(Error *error, size_t bytes)

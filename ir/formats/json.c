@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/core/memory.h"
-
 static const char BOM[] = "\xEF\xBB\xBF";
 
 /* jansson's hooks are for the whole process and take no context. */
@@ -13,15 +11,7 @@ static _Thread_local Arena *parsing_into;
 /* A refusal bails straight out of jansson, which holds nothing but this arena's memory. */
 static void *allocate(size_t bytes)
 {
-    if (!parsing_into)
-        return malloc(bytes);
-    void *block = arena_try_alloc(parsing_into, bytes);
-    if (!block) {
-        parsing_into = NULL;
-        memory_refusal(attempt_error(), bytes);
-        bail_again();
-    }
-    return block;
+    return parsing_into ? arena_reserve(parsing_into, bytes) : malloc(bytes);
 }
 
 static void release(void *block)
@@ -63,24 +53,7 @@ static _Noreturn void refuse(const json_error_t *problem)
     bail_again();
 }
 
-json_t *json_parse_or_bail(Arena *arena, const char *text, size_t size)
-{
-    if (is_wide_text(text, size))
-        bail(STATUS_UNREADABLE, "the JSON is UTF-16 or UTF-32 text: save it as UTF-8");
-    size_t skipped = size >= strlen(BOM) && memcmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
-
-    json_error_t problem;
-    parsing_into = arena;
-    json_t *root = json_loadb(size ? text + skipped : "", size - skipped,
-                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
-    parsing_into = NULL;
-    if (!root)
-        refuse(&problem);
-    return root;
-}
-
 typedef struct Parse {
-    Arena *arena;
     const char *text;
     size_t size;
     json_t *root;
@@ -89,15 +62,34 @@ typedef struct Parse {
 static void parse(void *context)
 {
     Parse *job = context;
-    job->root = json_parse_or_bail(job->arena, job->text, job->size);
+    const char *text = job->text;
+    size_t size = job->size;
+    if (is_wide_text(text, size))
+        bail(STATUS_UNREADABLE, "the JSON is UTF-16 or UTF-32 text: save it as UTF-8");
+    size_t skipped = size >= strlen(BOM) && memcmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+
+    json_error_t problem;
+    job->root = json_loadb(size ? text + skipped : "", size - skipped,
+                           JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+    if (!job->root)
+        refuse(&problem);
 }
 
 Status json_parse(Arena *arena, const char *text, size_t size, json_t **root, Error *error)
 {
-    Parse job = {arena, text, size, NULL};
+    Parse job = {text, size, NULL};
+    parsing_into = arena;
     Status status = attempt(parse, &job, error);
+    parsing_into = NULL;
     *root = job.root;
     return status;
+}
+
+json_t *json_parse_or_bail(Arena *arena, const char *text, size_t size)
+{
+    json_t *root;
+    or_bail(json_parse(arena, text, size, &root, attempt_error()));
+    return root;
 }
 
 const char *json_kind_name(const json_t *value)

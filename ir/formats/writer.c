@@ -9,13 +9,16 @@
 #include "ir/formats/decimal.h"
 
 enum {
-    FIRST_CAPACITY = 896, /* With the ledger's header, still among malloc's quickest sizes. */
+    FIRST_CAPACITY = 896,      /* With the ledger's header, still among malloc's quickest sizes. */
+    SECOND_CAPACITY = 8 << 10, /* From here on, powers of two: see spares.h. */
     LONGEST_INTEGER = 20
 };
 
-static bool grow(Writer *writer, size_t size)
+__attribute__((cold)) static bool grow(Writer *writer, size_t size)
 {
     size_t capacity = writer->capacity ? 2 * writer->capacity : FIRST_CAPACITY;
+    if (writer->capacity == FIRST_CAPACITY)
+        capacity = SECOND_CAPACITY;
     if (capacity < writer->size + size)
         capacity = writer->size + size;
     char *bytes = writer->refused ? NULL : memory_alloc(capacity);
@@ -32,7 +35,7 @@ static bool grow(Writer *writer, size_t size)
     return true;
 }
 
-char *writer_reserve(Writer *writer, size_t size)
+inline char *writer_reserve(Writer *writer, size_t size)
 {
     /* One byte more, for the NUL that ends it all. */
     if (size >= writer->capacity - writer->size && !grow(writer, size + 1))
@@ -96,7 +99,7 @@ void write_with_scratch(Writer *writer,
     arena_free(&job.scratch);
 }
 
-void write_bytes(Writer *writer, const void *bytes, size_t size)
+inline void write_bytes(Writer *writer, const void *bytes, size_t size)
 {
     char *room = writer_reserve(writer, size);
     if (room && size) {
@@ -110,7 +113,7 @@ void write_text(Writer *writer, const char *text)
     write_bytes(writer, text, strlen(text));
 }
 
-void write_char(Writer *writer, char character)
+inline void write_char(Writer *writer, char character)
 {
     char *room = writer_reserve(writer, 1);
     if (room) {
@@ -149,7 +152,7 @@ void write_format(Writer *writer, const char *format, ...)
     writer->size += size;
 }
 
-void put_separator(Writer *writer)
+inline void put_separator(Writer *writer)
 {
     if (writer->size == 0)
         return;
@@ -192,12 +195,18 @@ static size_t character_size(const unsigned char *text, size_t available)
     return point < least[size] || point > 0x10FFFF || is_surrogate ? 0 : size;
 }
 
+static bool is_plain_ascii(unsigned char byte)
+{
+    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+}
+
 /* How much of the text needs no escape. */
 static size_t plain_size(const unsigned char *text, size_t available)
 {
     size_t size = 0;
-    while (size < available && text[size] >= ' ' && text[size] != '"' && text[size] != '\\') {
-        size_t next = text[size] < 0x80 ? 1 : character_size(text + size, available - size);
+    while (size < available) {
+        size_t next =
+            is_plain_ascii(text[size]) ? 1 : character_size(text + size, available - size);
         if (next == 0)
             break;
         size += next;
@@ -215,11 +224,27 @@ static void write_escape(Writer *writer, unsigned char byte)
         write_format(writer, "\\u%04x", byte < ' ' ? byte : 0xFFFD);
 }
 
-void put_string_part(Writer *writer, const char *text, size_t size)
+/* The usual case, in one pass. Returns false, and writes nothing, unless all is plain ASCII. */
+static bool write_quoted_ascii(Writer *writer, const char *text, size_t size)
+{
+    char *room = writer_reserve(writer, size + 2);
+    if (!room)
+        return false;
+    bool is_plain = true;
+    for (size_t i = 0; i < size; i++) {
+        is_plain &= is_plain_ascii((unsigned char)text[i]);
+        room[i + 1] = text[i];
+    }
+    room[0] = room[size + 1] = '"';
+    writer->size += is_plain ? size + 2 : 0;
+    return is_plain;
+}
+
+static void write_quoted(Writer *writer, const char *text, size_t size)
 {
     const unsigned char *next = (const unsigned char *)text;
     const unsigned char *end = next + size;
-    put_open(writer, '"');
+    write_char(writer, '"');
     while (next < end) {
         size_t plain = plain_size(next, (size_t)(end - next));
         write_bytes(writer, next, plain);
@@ -227,7 +252,14 @@ void put_string_part(Writer *writer, const char *text, size_t size)
         if (next < end)
             write_escape(writer, *next++);
     }
-    put_close(writer, '"');
+    write_char(writer, '"');
+}
+
+void put_string_part(Writer *writer, const char *text, size_t size)
+{
+    put_separator(writer);
+    if (!write_quoted_ascii(writer, text, size))
+        write_quoted(writer, text, size);
 }
 
 void put_string(Writer *writer, const char *text)
