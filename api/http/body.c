@@ -31,13 +31,17 @@ Encoding accepted_encoding(const Request *request)
     return names_safetensors(request->accept) ? ENCODING_SAFETENSORS : ENCODING_JSON;
 }
 
-json_t *body_object(Request *request)
+Span body_text(const Request *request)
 {
     Span body = request->body;
     if (body.size == 0 && request->route->body == BODY_JSON)
         bail(STATUS_UNREADABLE, "the body is empty, but this route needs a JSON object");
-    if (body.size == 0)
-        body = (Span){"{}", 2};
+    return body.size ? body : (Span){"{}", 2};
+}
+
+json_t *body_object(Request *request)
+{
+    Span body = body_text(request);
     json_t *root = json_parse_or_bail(&request->arena, body.bytes, body.size);
     if (!json_is_object(root))
         bail(STATUS_INVALID, "the body must be an object, not %s", json_kind_name(root));

@@ -46,7 +46,8 @@ Texts query_texts(const Request *request, const char *name);
 
 /* The body. */
 
-/* A JSON object. An empty body is an empty object where the route allows one. */
+/* A JSON object, as text or parsed. An empty body is an empty object where the route allows one. */
+Span body_text(const Request *request);
 json_t *body_object(Request *request);
 
 /* The same, with no key but those in `keys`, which ends with NULL. */

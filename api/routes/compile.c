@@ -17,10 +17,9 @@ void compile_document(Request *request, Response *response)
     Ir **ir = request_own_ir(request);
     or_bail(driver_new_ir(ir, attempt_error()));
     BlobIndex blobs = blob_index_of(service->store);
-    Arena before_parsing = request->arena;
+    Span text = body_text(request);
     (*ir)->module.deadline = &ticket->deadline;
-    or_bail(document_append((*ir)->main, body_object(request), &blobs, attempt_error()));
-    arena_rewind(&request->arena, before_parsing);
+    or_bail(document_append_text((*ir)->main, text.bytes, text.size, &blobs, attempt_error()));
 
     id = reply_compiled(request, response, *ir, NULL, ticket);
     memo_keep(&service->memo, &body, &id);

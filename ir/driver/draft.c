@@ -21,14 +21,9 @@ Status driver_new_ir(Ir **ir, Error *error)
 
 Status driver_append(Ir *ir, const char *text, size_t size, Deadline *deadline, Error *error)
 {
-    Arena arena = {0};
-    json_t *document;
-    Status status = json_parse(&arena, text, size, &document, error);
     ir->module.deadline = deadline;
-    if (status == STATUS_OK)
-        status = document_append(ir->main, document, NULL, error);
+    Status status = document_append_text(ir->main, text, size, NULL, error);
     ir->module.deadline = NULL;
-    arena_free(&arena);
     return status;
 }
 

@@ -19,6 +19,10 @@ typedef struct BlobIndex {
 /* Appends a document or a fragment to `graph`. Its "graphs" become new subgraphs of the Ir. */
 Status document_append(Graph *graph, const json_t *fragment, const BlobIndex *blobs, Error *error);
 
+/* The same from its text, in less time and memory. */
+Status document_append_text(Graph *graph, const char *text, size_t size, const BlobIndex *blobs,
+                            Error *error);
+
 /* Creates one subgraph, from a fragment with an optional "name". */
 Status document_add_graph(Ir *ir, const json_t *subgraph, const BlobIndex *blobs, Graph **graph,
                           Error *error);

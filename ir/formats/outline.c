@@ -7,8 +7,7 @@ enum {
     PLACEHOLDER_CAPACITY = 16
 };
 
-/* From an opening quote to the closing one, or to the last byte. */
-static const char *skip_string(const char *next, const char *end)
+const char *outline_skip_string(const char *next, const char *end)
 {
     for (next++; next < end && *next != '"'; next++)
         next += *next == '\\' && next + 1 < end;
@@ -23,7 +22,7 @@ static ListText measure_list(const char *first, const char *end)
     for (const char *next = first; next < end; next++) {
         commas += *next == ',';
         if (*next == '"')
-            next = skip_string(next, end);
+            next = outline_skip_string(next, end);
         else if (*next == '[')
             depth++;
         else if (*next == ']' && --depth == 0)
@@ -32,50 +31,59 @@ static ListText measure_list(const char *first, const char *end)
     return (ListText){first};
 }
 
-/* Returns how many bytes they take. */
-static size_t find_lists(Arena *arena, Outline *outline)
+static void find_lists(Arena *arena, Outline *outline)
 {
-    size_t size = 0;
     const char *end = outline->text + outline->size;
     for (const char *next = outline->text; next < end; next++) {
         if (*next == '"') {
-            next = skip_string(next, end);
+            next = outline_skip_string(next, end);
         } else if (*next == '[') {
             ListText list = measure_list(next, end);
             if (!list.end)
                 break;
             PUSH(arena, &outline->lists, list);
-            size += (size_t)(list.end - list.first);
             next = list.end - 1;
         }
     }
-    return size;
+}
+
+void outline_parse_around_lists(Arena *arena, Outline *outline)
+{
+    size_t room = outline->size;
+    FOR_EACH (list, outline->lists)
+        room = room - (size_t)(list.end - list.first) + PLACEHOLDER_CAPACITY;
+    char *skeleton = arena_reserve(arena, room);
+    char *end = skeleton;
+    const char *copied = outline->text;
+    FOR_EACH (list, outline->lists) {
+        end = mempcpy(end, copied, (size_t)(list.first - copied));
+        end += snprintf(end, PLACEHOLDER_CAPACITY, "[%d]", list_at);
+        copied = list.end;
+    }
+    end = mempcpy(end, copied, (size_t)(outline->text + outline->size - copied));
+
+    if (json_parse(arena, skeleton, (size_t)(end - skeleton), &outline->root, attempt_error())) {
+        outline_check_syntax(arena, outline); /* For the line and column in the real text. */
+        bail_again();
+    }
 }
 
 Outline outline_parse(Arena *arena, const char *text, size_t size)
 {
     Outline outline = {.text = text, .size = size};
-    size_t rest = size - find_lists(arena, &outline);
-    char *skeleton = arena_alloc(arena, rest + (size_t)outline.lists.count * PLACEHOLDER_CAPACITY);
-    char *end = skeleton;
-    const char *copied = text;
-    for (int i = 0; i < outline.lists.count; i++) {
-        end = mempcpy(end, copied, (size_t)(outline.lists.items[i].first - copied));
-        end += snprintf(end, PLACEHOLDER_CAPACITY, "[%d]", i);
-        copied = outline.lists.items[i].end;
-    }
-    end = mempcpy(end, copied, (size_t)(text + size - copied));
-
-    if (json_parse(arena, skeleton, (size_t)(end - skeleton), &outline.root, attempt_error())) {
-        outline_check_syntax(arena, &outline); /* For the line and column in the real text. */
-        bail_again();
-    }
+    find_lists(arena, &outline);
+    outline_parse_around_lists(arena, &outline);
     return outline;
+}
+
+int outline_list_index(const json_t *list)
+{
+    return (int)json_integer_value(json_array_get(list, 0));
 }
 
 ListText outline_list(const Outline *outline, const json_t *list)
 {
-    return outline->lists.items[json_integer_value(json_array_get(list, 0))];
+    return outline->lists.items[outline_list_index(list)];
 }
 
 void outline_check_syntax(Arena *arena, const Outline *outline)

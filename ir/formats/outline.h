@@ -24,8 +24,15 @@ typedef struct Outline {
 /* Borrows the text. Bails as json_parse_or_bail() does. */
 Outline outline_parse(Arena *arena, const char *text, size_t size);
 
-/* The text that a list of the tree stands for. */
+/* Its second half, for a caller that has chosen the lists itself. */
+void outline_parse_around_lists(Arena *arena, Outline *outline);
+
+/* From an opening quote to the closing one, or to the last byte. */
+const char *outline_skip_string(const char *next, const char *end);
+
+/* The text that a list of the tree stands for, and its place among `lists`. */
 ListText outline_list(const Outline *outline, const json_t *list);
+int outline_list_index(const json_t *list);
 
 /* Bails with the first syntax error of the whole text, if it has one. */
 void outline_check_syntax(Arena *arena, const Outline *outline);

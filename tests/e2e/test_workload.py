@@ -145,9 +145,14 @@ class MemoryCap(WorkloadTest):
         self.refused(400, "unreadable", "POST", "/v1/compile", b"[" * (8 << 20))
 
     def test_json_that_swells(self):
-        body = b'{"ops":[' + b"{}," * (2 << 20) + b"{}]}"
+        body = b'{"ops":[{"inputs":[' + b"{}," * (2 << 20) + b"{}]}]}"
         problem = self.refused(507, "out_of_memory", "POST", "/v1/compile", body)
         self.assertEqual(problem["flag"], "--max-memory")
+
+    def test_millions_of_ops(self):
+        body = b'{"ops":[' + b"{}," * (2 << 20) + b"{}]}"
+        problem = self.refused(413, "too_large", "POST", "/v1/compile", body)
+        self.assertEqual(problem["flag"], "--max-ops")
 
     def test_forty_doubling_calls(self):
         problem = self.refused(413, "too_large", "POST", "/v1/compile", programs.doubling_calls(40))

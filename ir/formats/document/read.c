@@ -1,6 +1,8 @@
 /* Whole documents, fragments, journal entries and a compile's overrides. */
 #include "ir/formats/document/reader.h"
 
+#include "ir/formats/list_stream.h"
+
 /* A subgraph's keys and a document's agree on these places. */
 enum {
     INPUTS,
@@ -22,7 +24,18 @@ typedef struct Reading {
     Reader reader;
     Graph *graph;
     const json_t *json;
+    ListStream *stream; /* Has the items of the outermost lists, unless `json` does. */
 } Reading;
+
+static int list_length(Reader *r, const ListStream *stream, const json_t *list)
+{
+    return stream && json_is_array(list) ? list_stream_length(stream, list) : read_length(r, list);
+}
+
+static const json_t *list_item(ListStream *stream, const json_t *list, int index)
+{
+    return stream ? list_stream_next(stream) : json_array_get(list, (size_t)index);
+}
 
 static void read_entry(Reader *r, Graph *graph, int part, const json_t *entry)
 {
@@ -36,18 +49,18 @@ static void read_entry(Reader *r, Graph *graph, int part, const json_t *entry)
         read_declaration(r, graph, kinds[part], entry);
 }
 
-static void read_body(Reader *r, Graph *graph, const Fields *fields)
+static void read_body(Reader *r, Graph *graph, const Fields *fields, ListStream *stream)
 {
     arena_alloc(&r->scratch, 0); /* So that rewinding keeps a chunk. */
     for (int part = INPUTS; part <= OUTPUTS; part++) {
         const json_t *list = optional_field(r, fields, part);
-        int count = read_length(r, list);
+        int count = list_length(r, stream, list);
         if (part == OPS)
             limit_enforce(r->ir->op_count + count, graph_limits.source_ops, "ops", "--max-ops");
         for (int i = 0; i < count; i++) {
             Arena before = r->scratch;
             enter_index(r, i);
-            read_entry(r, graph, part, json_array_get(list, (size_t)i));
+            read_entry(r, graph, part, list_item(stream, list, i));
             leave(r);
             arena_rewind(&r->scratch, before);
         }
@@ -62,7 +75,7 @@ static Graph *read_subgraph(Reader *r, const json_t *object)
     Graph *graph = r->is_ours && name ? ir_find_graph(r->ir, name) : NULL;
     if (!graph)
         graph = ir_add_graph(r->ir, name);
-    read_body(r, graph, &fields);
+    read_body(r, graph, &fields, NULL);
     return graph;
 }
 
@@ -77,12 +90,12 @@ static void read_document(void *context)
         ir_set_options(r->ir, &options);
     }
     const json_t *graphs = optional_field(r, &fields, GRAPHS);
-    for (int i = 0; i < read_length(r, graphs); i++) {
+    for (int i = 0; i < list_length(r, reading->stream, graphs); i++) {
         enter_index(r, i);
-        read_subgraph(r, json_array_get(graphs, (size_t)i));
+        read_subgraph(r, list_item(reading->stream, graphs, i));
         leave(r);
     }
-    read_body(r, reading->graph, &fields);
+    read_body(r, reading->graph, &fields, reading->stream);
 }
 
 static void read_lone_subgraph(void *context)
@@ -100,6 +113,20 @@ static Status apply(Reading *reading, void (*work)(void *), Error *error)
 Status document_append(Graph *graph, const json_t *fragment, const BlobIndex *blobs, Error *error)
 {
     return apply(&(Reading){{graph->ir, blobs}, graph, fragment}, read_document, error);
+}
+
+Status document_append_text(Graph *graph, const char *text, size_t size, const BlobIndex *blobs,
+                            Error *error)
+{
+    static const char *const order[] = {"graphs", "inputs",  "variables", "constants",
+                                        "ops",    "outputs", NULL};
+    ListStream stream;
+    Status status = list_stream_open(&stream, text, size, order, error);
+    if (status == STATUS_OK) {
+        Reading reading = {{graph->ir, blobs}, graph, stream.outline.root, &stream};
+        status = apply(&reading, read_document, error);
+    }
+    return list_stream_close(&stream, status, error);
 }
 
 Status document_add_graph(Ir *ir, const json_t *subgraph, const BlobIndex *blobs, Graph **graph,
