@@ -19,6 +19,11 @@ typedef struct Adjoint {
     bool is_asked;   /* The value is one of `wrt`. */
     bool is_varied;  /* The value depends on one of `wrt`. */
     bool is_listed;  /* Kept on a node's first result: the node is in the walk. */
+
+    /* For the names that need a side walk. The last two are kept on the name's first version. */
+    Nodes readers;
+    bool awaits_side_walk;
+    GradientSum *from_side_walk;
 } Adjoint;
 
 typedef struct Walk {
@@ -26,6 +31,7 @@ typedef struct Walk {
     const Map *cut;
     Map adjoints;
     Nodes nodes;
+    Map *side_cut; /* `cut` itself, in a walk that has side walks. */
 } Walk;
 
 Value *ir_distinct(Builder *b, Value *value)
@@ -77,15 +83,19 @@ static Adjoint *adjoint_of(Walk *walk, const Value *value)
     return adjoint;
 }
 
+static void list_node(Walk *walk, Node *node)
+{
+    Adjoint *mark = adjoint_of(walk, node_result(node));
+    if (!mark->is_listed)
+        PUSH(walk->b->arena, &walk->nodes, node);
+    mark->is_listed = true;
+}
+
 /* A value older than all of `wrt` cannot depend on them. */
 static void list_producer(Walk *walk, const Value *value, int oldest_id)
 {
-    if (!value->producer || value->id < oldest_id)
-        return;
-    Adjoint *mark = adjoint_of(walk, node_result(value->producer));
-    if (!mark->is_listed)
-        PUSH(walk->b->arena, &walk->nodes, value->producer);
-    mark->is_listed = true;
+    if (value->producer && value->id >= oldest_id)
+        list_node(walk, value->producer);
 }
 
 static int compare_ages(const void *first, const void *second)
@@ -93,7 +103,15 @@ static int compare_ages(const void *first, const void *second)
     return node_result(*(Node *const *)first)->id - node_result(*(Node *const *)second)->id;
 }
 
-/* Lists the nodes that the outputs come from, in the order in which they were built. */
+/* Into the order in which they were built. */
+static void sort_nodes(Walk *walk)
+{
+    if (walk->nodes.count)
+        qsort((void *)walk->nodes.items, (size_t)walk->nodes.count, sizeof(Node *), compare_ages);
+    deadline_enforce(walk->b->module->deadline);
+}
+
+/* Lists the nodes that the outputs come from. */
 static void list_nodes(Walk *walk, const Pullback *pullback)
 {
     int oldest_id = INT_MAX;
@@ -107,9 +125,7 @@ static void list_nodes(Walk *walk, const Pullback *pullback)
                 list_producer(walk, node->in.items[i], oldest_id);
         }
     }
-    if (walk->nodes.count)
-        qsort((void *)walk->nodes.items, (size_t)walk->nodes.count, sizeof(Node *), compare_ages);
-    deadline_enforce(walk->b->module->deadline);
+    sort_nodes(walk);
 }
 
 static bool wants_gradient(Walk *walk, const Node *node, int place)
@@ -127,7 +143,8 @@ static void keep_varied_nodes(Walk *walk, Values wrt)
     }
     int kept = 0;
     FOR_EACH (node, walk->nodes) {
-        bool is_varied = false;
+        const Value *written = node_result(node)->first_version;
+        bool is_varied = written && adjoint_of(walk, written)->awaits_side_walk;
         for (int i = 0; i < node->in.count && !is_varied; i++)
             is_varied = wants_gradient(walk, node, i);
         if (!is_varied)
@@ -211,24 +228,101 @@ static void pull_back_node(Walk *walk, const Node *node)
     }
 }
 
-Values ir_pull_back(Builder *b, const Pullback *pullback)
+/* The gradient for a name that was written is the sum over its versions, with its own writes cut.
+ * Other names' gradients must flow through those writes, so it takes a side walk. That starts from
+ * the main walk's sums at the last write, and covers only what lies between there and the first
+ * version. */
+
+static void note_readers(Walk *walk)
+{
+    FOR_EACH (node, walk->nodes) {
+        FOR_EACH (input, node->in) {
+            if (input)
+                PUSH(walk->b->arena, &adjoint_of(walk, input)->readers, node);
+        }
+    }
+}
+
+static void branch_off_at(Walk *walk, Walk *side, const Value *value, const Node *last_write)
+{
+    adjoint_of(side, value)->sum.total = gradient_of(walk, value);
+    Nodes readers = adjoint_of(walk, value)->readers;
+    FOR_EACH (reader, readers) {
+        if (node_result(reader)->id > node_result(last_write)->id)
+            break;
+        list_node(side, reader);
+    }
+}
+
+static void take_side_walk(Walk *walk, Value *first_version, const Node *last_write)
+{
+    Walk side = {.b = walk->b, .cut = walk->side_cut};
+    branch_off_at(walk, &side, first_version, last_write);
+    FOR_EACH (node, side.nodes) {
+        FOR_EACH (result, node->out)
+            branch_off_at(walk, &side, result, last_write);
+    }
+    sort_nodes(&side);
+
+    value_set_add(walk->b->arena, walk->side_cut, first_version);
+    keep_varied_nodes(&side, VALUES(first_version));
+    for (int i = side.nodes.count - 1; i >= 0; i--)
+        pull_back_node(&side, side.nodes.items[i]);
+    map_remove(walk->side_cut, &first_version->id, sizeof first_version->id);
+
+    Adjoint *name = adjoint_of(walk, first_version);
+    name->awaits_side_walk = false;
+    name->from_side_walk = &adjoint_of(&side, first_version)->sum;
+}
+
+/* For the names that `inner` writes. It is `reached` itself, or lies in one of its regions. */
+static void take_side_walks(Walk *walk, const Node *reached, const Node *inner)
+{
+    Value *written = inner->out.count ? node_result(inner)->first_version : NULL;
+    if (written && adjoint_of(walk, written)->awaits_side_walk)
+        take_side_walk(walk, written, reached);
+    for (int i = 0; i < COUNT_OF(inner->regions) && inner->regions[i]; i++) {
+        FOR_EACH (node, inner->regions[i]->nodes)
+            take_side_walks(walk, reached, node);
+    }
+}
+
+static Values walk_back(Walk *walk, const Pullback *pullback)
+{
+    list_nodes(walk, pullback);
+    keep_varied_nodes(walk, pullback->wrt);
+    if (walk->side_cut)
+        note_readers(walk);
+    for (int i = 0; i < pullback->outputs.count; i++) {
+        if (pullback->cotangents.items[i])
+            accumulate(walk, pullback->outputs.items[i], pullback->cotangents.items[i]);
+    }
+    for (int i = walk->nodes.count - 1; i >= 0; i--) {
+        if (walk->side_cut)
+            take_side_walks(walk, walk->nodes.items[i], walk->nodes.items[i]);
+        pull_back_node(walk, walk->nodes.items[i]);
+    }
+
+    Values gradients = {0};
+    FOR_EACH (value, pullback->wrt) {
+        GradientSum *side = adjoint_of(walk, value)->from_side_walk;
+        give(walk->b, &gradients,
+             side ? gradient_total(walk->b, side, value) : gradient_of(walk, value));
+    }
+    return gradients;
+}
+
+static Builder backward_builder(const Builder *b)
 {
     Builder backward = *b;
     backward.is_backward = true;
-    Walk walk = {.b = &backward, .cut = pullback->cut};
-    list_nodes(&walk, pullback);
-    keep_varied_nodes(&walk, pullback->wrt);
-    for (int i = 0; i < pullback->outputs.count; i++) {
-        if (pullback->cotangents.items[i])
-            accumulate(&walk, pullback->outputs.items[i], pullback->cotangents.items[i]);
-    }
-    for (int i = walk.nodes.count - 1; i >= 0; i--)
-        pull_back_node(&walk, walk.nodes.items[i]);
+    return backward;
+}
 
-    Values gradients = {0};
-    FOR_EACH (value, pullback->wrt)
-        give(b, &gradients, gradient_of(&walk, value));
-    return gradients;
+Values ir_pull_back(Builder *b, const Pullback *pullback)
+{
+    Builder backward = backward_builder(b);
+    return walk_back(&(Walk){.b = &backward, .cut = pullback->cut}, pullback);
 }
 
 void require_loss(const Value *loss)
@@ -249,31 +343,21 @@ static bool is_weight(const Value *first_version)
     return first_version->kind == VALUE_VARIABLE || is_by_ref(first_version);
 }
 
-static bool needs_own_walk(const Value *value)
-{
-    return value->first_version && !is_weight(value->first_version);
-}
-
 Values ir_loss_gradients(Builder *b, Value *loss, double scale, Values wrt)
 {
     Map cut = {0};
     Pullback pullback = {VALUES(loss), VALUES(ir_full(b, &loss->type, scale)), .cut = &cut};
+    Builder backward = backward_builder(b);
+    Walk walk = {.b = &backward, .cut = &cut};
     FOR_EACH (value, wrt) {
         Value *first_version = first_version_of(value);
-        if (is_weight(first_version))
-            value_set_add(b->arena, &cut, first_version);
         PUSH(b->arena, &pullback.wrt, first_version);
+        if (is_weight(first_version)) {
+            value_set_add(b->arena, &cut, first_version);
+        } else if (value != first_version) {
+            adjoint_of(&walk, first_version)->awaits_side_walk = true;
+            walk.side_cut = &cut;
+        }
     }
-    Values gradients = ir_pull_back(b, &pullback);
-
-    for (int i = 0; i < wrt.count; i++) {
-        if (!needs_own_walk(wrt.items[i]))
-            continue;
-        Value *first_version = wrt.items[i]->first_version;
-        value_set_add(b->arena, &cut, first_version);
-        pullback.wrt = (Values){&first_version, 1};
-        gradients.items[i] = ir_pull_back(b, &pullback).items[0];
-        map_remove(&cut, &first_version->id, sizeof first_version->id);
-    }
-    return gradients;
+    return walk_back(&walk, &pullback);
 }

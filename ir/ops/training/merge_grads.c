@@ -1,7 +1,9 @@
 /* A gradient uses the values that the forward ops read, so it can be taken any time after its
- * loss. What else a grad op asks for matters only through names that had been written by then. */
+ * loss. What else a grad op asks for matters only through declared names that had been
+ * written by then. */
 #include "ir/ops/training/merge_grads.h"
 
+#include "ir/core/ir.h"
 #include "ir/core/value_map.h"
 #include "ir/ops/regions.h"
 #include "ir/ops/registry.h"
@@ -11,26 +13,44 @@ typedef struct Leader {
     int place; /* Among the graph's ops. */
 } Leader;
 
+/* Places among the graph's ops. */
+typedef struct Writes {
+    int first;
+    int last;
+} Writes;
+
 typedef struct Merger {
     Arena *arena;
     Nodes kept;
-    Map leaders;      /* From a loss to the grad op that later ones may join. */
-    Map first_writes; /* From a name to the place of the first op that wrote it. */
+    Map leaders; /* From a loss to the grad op that later ones may join. */
+    Map writes;  /* From a name to its Writes so far. */
 } Merger;
 
 static void note_write(Merger *m, const Value *name, int place)
 {
     map_remove(&m->leaders, &name->id, sizeof name->id);
-    if (!value_map_get(&m->first_writes, name))
-        value_map_put(m->arena, &m->first_writes, name, arena_copy(m->arena, &place, sizeof place));
+    Writes *writes = value_map_get(&m->writes, name);
+    if (!writes) {
+        writes = NEW(m->arena, Writes);
+        writes->first = place;
+        value_map_put(m->arena, &m->writes, name, writes);
+    }
+    writes->last = place;
 }
 
-/* Whether it asks only for declared names that nothing had written before `place`. */
+/* An op's result must be at `place` what it is now. A declared name must be as declared. */
+static bool could_be_asked_for_at(const Merger *m, const Value *name, int place)
+{
+    const Writes *writes = value_map_get(&m->writes, name);
+    if (name->kind == VALUE_RESULT)
+        return name->symbol->producer < place && (!writes || writes->last < place);
+    return !writes || writes->first >= place;
+}
+
 static bool could_stand_at(const Merger *m, const Node *op, int place)
 {
     for (int i = 1; i < op->in.count; i++) {
-        const int *first_write = value_map_get(&m->first_writes, op->in.items[i]);
-        if (op->in.items[i]->kind == VALUE_RESULT || (first_write && *first_write < place))
+        if (!could_be_asked_for_at(m, op->in.items[i], place))
             return false;
     }
     return true;

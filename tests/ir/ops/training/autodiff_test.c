@@ -173,6 +173,16 @@ static const struct {
     /* Asking for an intermediate that is written in place leaves the weight's gradient alone. */
     {W "h = mul w 2; mul_ h h; loss = mul h 10; dh, g = grad loss h w", "240"},
     {W "h = mul w 2; mul_ h h; loss = mul h 10; g, dw = grad loss h w", "10"},
+    /* Both versions of h are read: 10 from the second, and 2 * 6 from the first. */
+    {W "h = mul w 2; s = mul h h; mul_ h h; t = mul h 10; loss = add s t; g = grad loss h", "22"},
+    /* A version that owes nothing to the one before. */
+    {W V "h = mul w 2; assign h v; loss = mul h h; g = grad loss h", "10"},
+    /* Through the writes to another name: 3 * 4. */
+    {W "h = mul w 2; mul_ h 5; k = mul h 3; mul_ k 4; loss = add k 1; g, dk = grad loss h k", "12"},
+    /* Only the versions inside the loop are read: 2 * (6 + 12). */
+    {W "h = mul w 2; a = start_for_loop 0.0; s = mul h h; b = add a s; mul_ h 2;"
+       "loss = end_for_loop b {'trip_count': 2}; g = grad loss h",
+     "36"},
     /* Another name for the same value has readers of its own. */
     {W "h = pass_through w; loss = mul h w; g = grad loss h", "3"},
     {W "d = detach w; loss = mul d w; g = grad loss w", "3"},
@@ -227,6 +237,32 @@ START_TEST(grad_op_for_each_weight_stays_linear)
     model_run(model, "{'h0': 3}", NULL);
     assert_tensor(model_variable(model, "w0"), "-2", 0);
     assert_tensor(model_variable(model, "w399"), "-2", 0);
+    model_free(model);
+    writer_free(&program);
+}
+
+/* So would a walk from the loss for each activation. */
+START_TEST(gradients_of_names_written_in_place_stay_linear)
+{
+    enum {
+        CHAIN = 400
+    };
+    Writer program = {0};
+    write_text(&program, "input h0 float32[];");
+    for (int i = 1; i <= CHAIN; i++)
+        write_format(&program, "h%d = mul h%d -2; mul_ h%d 0.5;", i, i - 1, i);
+    for (int i = 1; i <= CHAIN; i++)
+        write_format(&program, "g%d = grad h%d h%d;", i, CHAIN, i);
+    write_text(&program, "return g1 g2 g400");
+
+    GraphLimits limits = graph_limits;
+    graph_limits.expanded_ops = (int64_t)20 * CHAIN;
+    Model *model = model_compile(shorthand("%.*s", (int)program.size, program.bytes), NULL);
+    graph_limits = limits;
+    model_run(model, "{'h0': 3}", NULL);
+    assert_output(model, "g1", "-1", 0);
+    assert_output(model, "g2", "1", 0);
+    assert_output(model, "g400", "1", 0);
     model_free(model);
     writer_free(&program);
 }
@@ -305,6 +341,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, gradient_matches_finite_differences, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, gradient_is_as_worked_by_hand, 0, COUNT_OF(by_hand));
     tcase_add_test(tests, grad_op_for_each_weight_stays_linear);
+    tcase_add_test(tests, gradients_of_names_written_in_place_stay_linear);
     tcase_add_test(tests, gradient_of_a_scan_is_linear_in_its_length);
     tcase_add_test(tests, op_without_a_gradient_is_named);
     tcase_add_test(tests, loss_must_be_a_scalar);
