@@ -1,8 +1,9 @@
 #include "ir/core/dtype.h"
 
 #include <stddef.h>
-#include <string.h>
 #include <strings.h>
+
+#include "ir/core/text.h"
 
 static const DTypeInfo infos[DTYPE_COUNT] = {
     [DTYPE_BOOL] = {"bool", 1, "bool", "torch.bool", "BOOL", 9, "BOOL"},
@@ -63,7 +64,7 @@ static bool spells(const char *spelling, const char *name)
 
 static bool has_own_name(DType dtype, const char *spelling)
 {
-    return strcmp(spelling, infos[dtype].name) == 0;
+    return text_equal(spelling, infos[dtype].name);
 }
 
 static bool has_other_name(DType dtype, const char *spelling)

@@ -2,6 +2,9 @@
 
 #include <string.h>
 #include <sys/auxv.h>
+
+/* Keys are short, so a call into the library would take as long as the hash. */
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
@@ -48,9 +51,14 @@ static void insert(Map *map, MapEntry entry)
     *slot = entry;
 }
 
-static void grow(Arena *arena, Map *map)
+void map_reserve(Arena *arena, Map *map, size_t more)
 {
-    Map larger = {.capacity = map->capacity ? 2 * map->capacity : FIRST_CAPACITY};
+    size_t needed = 2 * (map->count + more);
+    if (needed <= map->capacity)
+        return;
+    Map larger = {.capacity = FIRST_CAPACITY};
+    while (larger.capacity < needed)
+        larger.capacity *= 2;
     larger.entries = NEW_ARRAY(arena, MapEntry, larger.capacity);
     for (size_t i = 0; i < map->capacity; i++) {
         if (map->entries[i].key)
@@ -66,9 +74,20 @@ void *map_get(const Map *map, const void *key, size_t size)
 
 void map_put(Arena *arena, Map *map, const void *key, size_t size, void *value)
 {
-    if (2 * map->count >= map->capacity)
-        grow(arena, map);
+    map_reserve(arena, map, 1);
     insert(map, (MapEntry){key, value, (uint32_t)size, hash_key(key, size)});
+}
+
+void *map_intern(Arena *arena, Map *map, const void *key, size_t size, void *value)
+{
+    map_reserve(arena, map, 1);
+    uint32_t hash = hash_key(key, size);
+    MapEntry *slot = find_slot(map, key, size, hash);
+    if (!slot->key) {
+        *slot = (MapEntry){arena_copy(arena, key, size), value, (uint32_t)size, hash};
+        map->count++;
+    }
+    return slot->value;
 }
 
 void map_remove(Map *map, const void *key, size_t size)

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ir/core/text.h"
+
 int op_slot_count(const OpDef *op)
 {
     int count = 0;
@@ -33,7 +35,7 @@ int op_attr_index(const OpDef *op, const char *name)
 {
     for (int index = 0;; index++) {
         assert(op->attrs && op->attrs[index].name && "no such attribute");
-        if (strcmp(op->attrs[index].name, name) == 0)
+        if (text_equal(op->attrs[index].name, name))
             return index;
     }
 }

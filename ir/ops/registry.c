@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <ctype.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -110,7 +109,7 @@ static pthread_once_t registry_once = PTHREAD_ONCE_INIT;
 static Key key_of(const char *prefix, const char *name)
 {
     Key key;
-    int length = snprintf(key.text, sizeof key.text, "%s", prefix);
+    ptrdiff_t length = stpcpy(key.text, prefix) - key.text;
     for (const char *letter = name; *letter && length < KEY_SIZE - 1; letter++) {
         if (*letter != '_')
             key.text[length++] = (char)tolower((unsigned char)*letter);

@@ -29,14 +29,10 @@ static void put_bytes(Cse *cse, const void *bytes, size_t size)
     }
 }
 
-/* Returns what the key stood for already, or else `item`, which it stands for from now on. */
 static void *intern(Cse *cse, Map *map, void *item)
 {
-    size_t size = (size_t)cse->key.count * sizeof(int64_t);
-    void *earlier = map_get(map, cse->key.items, size);
-    if (!earlier)
-        map_put(cse->arena, map, arena_copy(cse->arena, cse->key.items, size), size, item);
-    return earlier ? earlier : item;
+    return map_intern(cse->arena, map, cse->key.items, (size_t)cse->key.count * sizeof(int64_t),
+                      item);
 }
 
 static Value *canonical_constant(Cse *cse, Value *constant)
@@ -101,5 +97,6 @@ void pass_cse(Module *module)
 {
     Cse cse = {.arena = module->arena,
                .canonical = NEW_ARRAY(module->arena, Value *, module->value_count)};
+    map_reserve(cse.arena, &cse.nodes, (size_t)module->main.nodes.count);
     rewrite_region(module, &module->main, merge, &cse);
 }

@@ -46,7 +46,7 @@ static bool survey(Dce *dce, const Region *region, Node *owner)
         dce->values[region->inputs.items[i]->id].place = i + shift;
     }
     bool has_effect = false;
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         for (int i = 0; i < node->out.count; i++)
             dce->values[node->out.items[i]->id].place = i;
         bool is_effect = node->op->flags & OP_EFFECT;
@@ -115,7 +115,7 @@ static bool sweep(const Dce *dce, Region *region)
 {
     bool has_effect = false;
     int kept = 0;
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         bool is_effect = node->op->flags & OP_EFFECT;
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             is_effect |= sweep(dce, node->regions[i]);

@@ -269,7 +269,7 @@ static bool layout_rule(Builder *b, Node *node, Values *results, void *is_read_t
 /* Marks each value whose one reader makes its rows the last axis. */
 static void find_transposed_reads(const Region *region, const int *uses, bool *is_read_transposed)
 {
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             find_transposed_reads(node->regions[i], uses, is_read_transposed);
         if (node->op->primitive != PRIM_TRANSPOSE)

@@ -43,7 +43,7 @@ void rewrite_region(Module *module, Region *region, RewriteRule rule, void *cont
     region->nodes = (Nodes){NEW_ARRAY(b.arena, Node *, nodes.count), 0, nodes.count};
 
     Values results = {0};
-    FOR_EACH (node, nodes) {
+    FOR_EACH_NODE (node, nodes) {
         bring_up_to_date(&node->in);
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             rewrite_region(module, node->regions[i], rule, context);
@@ -72,7 +72,7 @@ const void *uniform_element(const Value *value)
 
 static void count_uses_in(const Region *region, int *uses)
 {
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         FOR_EACH (input, node->in) {
             if (input)
                 uses[input->id]++;

@@ -76,7 +76,7 @@ static void verify_region(Verifier *v, const Region *region)
 {
     FOR_EACH (input, region->inputs)
         define(v, region, NULL, input);
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         FOR_EACH (input, node->in) {
             if (input)
                 use(v, region, node, input);

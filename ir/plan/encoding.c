@@ -33,7 +33,7 @@ static _Noreturn void damaged(const char *how)
 
 static uint8_t *room_for(Codec *c, size_t size)
 {
-    while ((size_t)(c->written.capacity - c->written.count) < size)
+    while (__builtin_expect((size_t)(c->written.capacity - c->written.count) < size, false))
         c->written.items =
             vec_grow(c->arena, c->written.items, c->written.capacity, &c->written.capacity, 1);
     return c->written.items + c->written.count;
@@ -54,7 +54,7 @@ static void code_bytes(Codec *c, void *bytes, size_t size)
     c->next += size;
 }
 
-static int64_t read_number(Codec *c)
+__attribute__((noinline)) static int64_t read_number(Codec *c)
 {
     uint64_t bits = 0;
     for (int shift = 0; shift < 64 && c->next < c->end; shift += 7) {
@@ -67,7 +67,7 @@ static int64_t read_number(Codec *c)
 }
 
 /* Returns the number that was written or read. */
-static int64_t code_number(Codec *c, int64_t number)
+static inline int64_t code_number(Codec *c, int64_t number)
 {
     if (c->is_reading)
         return read_number(c);

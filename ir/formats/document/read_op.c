@@ -2,9 +2,9 @@
 #include "ir/formats/document/reader.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "ir/core/element.h"
+#include "ir/core/text.h"
 #include "ir/formats/document/parts.h"
 #include "ir/formats/tensor_json.h"
 #include "ir/ops/registry.h"
@@ -23,7 +23,7 @@ static const char *const keys[] = {"op", "inputs", "outputs", "attrs", "name", "
 /* JSON has no such numbers, so they are spelled as in data. A tensor of that name comes first. */
 static bool spells_non_finite(const Graph *graph, const char *text)
 {
-    bool is_spelling = strcmp(text, "NaN") == 0 || strcmp(text + (*text == '-'), "Infinity") == 0;
+    bool is_spelling = text_equal(text, "NaN") || text_equal(text + (*text == '-'), "Infinity");
     return is_spelling && !graph_find(graph, text);
 }
 

@@ -2,10 +2,10 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <string.h>
 #include <strings.h>
 
 #include "ir/core/spelling.h"
+#include "ir/core/text.h"
 #include "ir/formats/tensor_json.h"
 
 Status reader_finish(Reader *r, Status status, Error *error)
@@ -94,7 +94,7 @@ static const char *joined(Reader *r, const char *const *words)
 int find_key(Reader *r, const char *noun, const char *key, const char *const *valid)
 {
     for (int place = 0; valid[place]; place++) {
-        if (strcmp(valid[place], key) == 0)
+        if (text_equal(valid[place], key))
             return place;
     }
     enter_key(r, key);

@@ -241,7 +241,7 @@ static Unit *select_region(Selector *s, const Region *region)
         PUSH(s->arena, &inner.unit->parameters, parameter);
         s->views[input->id] = view_dense(s->arena, parameter, shape_of(input));
     }
-    FOR_EACH (node, region->nodes)
+    FOR_EACH_NODE (node, region->nodes)
         select_node(&inner, node);
     FOR_EACH (output, region->outputs) {
         inner.node = output->producer;
