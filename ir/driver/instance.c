@@ -62,27 +62,50 @@ static void require_room(const Plan *plan)
     memory_refund(bytes);
 }
 
+static Variable variable_for(const Plan *plan, const Port *port)
+{
+    int groups = plan->replicas / port->declaration.grouping.size;
+    return (Variable){.port = port,
+                      .size = (size_t)type_bytes(&port->type),
+                      .groups = groups,
+                      .copy_count = port->declaration.location.sharded ? groups : plan->replicas};
+}
+
+static size_t aligned_bytes(const Variable *variable)
+{
+    size_t bytes = (size_t)variable->copy_count * variable->size;
+    return bytes + -bytes % MEMORY_ALIGNMENT;
+}
+
+/* In one block, so that even variables smaller than a huge page lie in such pages. */
+static void place_variables(Instance *instance)
+{
+    const Plan *plan = instance->plan;
+    size_t total = 0;
+    for (int i = 0; i < plan->variables.count; i++)
+        total += aligned_bytes(&instance->variables[i]);
+    char *next = tensor_alloc(&instance->arena, total);
+    void **address = instance->addresses;
+    for (int i = 0; i < plan->variables.count; i++) {
+        Variable *variable = &instance->variables[i];
+        variable->copies = next;
+        next += aligned_bytes(variable);
+        for (int replica = 0; replica < plan->replicas; replica++)
+            *address++ = copy_of_replica(variable, replica);
+    }
+}
+
 static void allocate_variables(void *context)
 {
     Instance *instance = context;
     const Plan *plan = instance->plan;
     require_room(plan);
-    size_t replicas = (size_t)plan->replicas;
-    instance->variables = NEW_ARRAY(&instance->arena, Variable, plan->variables.count);
-    instance->addresses = NEW_ARRAY(&instance->arena, void *, plan->variables.count *replicas);
-    for (int i = 0; i < plan->variables.count; i++) {
-        const Port *port = &plan->variables.items[i];
-        Variable *variable = &instance->variables[i];
-        variable->port = port;
-        variable->size = (size_t)type_bytes(&port->type);
-        variable->groups = plan->replicas / port->declaration.grouping.size;
-        variable->copy_count =
-            port->declaration.location.sharded ? variable->groups : plan->replicas;
-        variable->copies =
-            tensor_alloc(&instance->arena, (size_t)variable->copy_count * variable->size);
-        for (int replica = 0; replica < plan->replicas; replica++)
-            instance->addresses[i * replicas + replica] = copy_of_replica(variable, replica);
-    }
+    size_t count = (size_t)plan->variables.count;
+    instance->variables = NEW_ARRAY(&instance->arena, Variable, count);
+    instance->addresses = NEW_ARRAY(&instance->arena, void *, count *(size_t)plan->replicas);
+    for (size_t i = 0; i < count; i++)
+        instance->variables[i] = variable_for(plan, &plan->variables.items[i]);
+    place_variables(instance);
     FOR_EACH (index, plan->assigned)
         instance->variables[index].is_assigned = true;
     instance->empty_count = plan->variables.count;
