@@ -7,6 +7,7 @@
 #include "ir/ops/emit.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewrite.h"
+#include "ir/plan/product.h"
 
 /* A matrix is often transposed for one use and updated as it is, and sinking would spread that. */
 enum {
@@ -203,10 +204,27 @@ static bool turning_spares_a_transposition(const Value *left, const Value *right
            dim_of(right, -2) >= LARGE_SIDE && dim_of(right, -1) >= LARGE_SIDE;
 }
 
+static bool is_thin(const Node *matmul)
+{
+    const Value *left = matmul->in.items[0];
+    const Value *right = matmul->in.items[1];
+    return product_is_thin(&(Product){
+        .dtype = dtype_of(left),
+        .batches = shape_count_between(shape_of(node_result(matmul)), 0, rank_of(left) - 2),
+        .rows = dim_of(left, -2),
+        .depth = dim_of(left, -1),
+        .columns = dim_of(right, -1),
+        .a_runs_deep = !has_transposed_matrices(left),
+        .b_runs_deep = has_transposed_matrices(right) || dim_of(right, -1) == 1,
+    });
+}
+
 static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_transposed)
 {
     Value *left = node->in.items[0];
     Value *right = node->in.items[1];
+    if (is_thin(node))
+        return NULL;
     bool sums_in_its_dtype = lane_dtype(dtype_of(left)) == dtype_of(left);
     if (sums_in_its_dtype && dim_of(right, -1) == 1 && !has_transposed_matrices(left))
         return row_sums(b, left, transpose_matrices(b, right));

@@ -5,7 +5,8 @@
 #include "ir/runtime/runner.h"
 
 enum {
-    PAGE_BYTES = 4096
+    PAGE_BYTES = 4096,
+    MOST_PREFERRED = 2
 };
 
 static const Runner *const runners[STEP_KIND_COUNT] = {
@@ -31,11 +32,11 @@ static const Runner *const runners[STEP_KIND_COUNT] = {
     [STEP_AGREE] = &agree_runner,
 };
 
-static const Runner *const preferred_runners[STEP_KIND_COUNT] = {
-    [STEP_MATMUL] = &onednn_matmul_runner,
-    [STEP_CONV] = &onednn_conv_runner,
-    [STEP_CONV_INPUT_GRADIENT] = &onednn_conv_runner,
-    [STEP_CONV_WEIGHT_GRADIENT] = &onednn_conv_runner,
+static const Runner *const preferred_runners[STEP_KIND_COUNT][MOST_PREFERRED] = {
+    [STEP_MATMUL] = {&thin_matmul_runner, &onednn_matmul_runner},
+    [STEP_CONV] = {&onednn_conv_runner},
+    [STEP_CONV_INPUT_GRADIENT] = {&onednn_conv_runner},
+    [STEP_CONV_WEIGHT_GRADIENT] = {&onednn_conv_runner},
 };
 
 typedef struct Cleanup {
@@ -107,15 +108,22 @@ static char *allocate(Loader *loader, size_t bytes)
 
 static LoadedBlock load_block(Loader *loader, const Block *block);
 
+static LoadedStep choose_runner(Loader *loader, const Step *step)
+{
+    const Runner *const *preferred = preferred_runners[step->kind];
+    for (int i = 0; i < MOST_PREFERRED && preferred[i]; i++) {
+        const void *prepared = preferred[i]->prepare(loader, step);
+        if (prepared)
+            return (LoadedStep){step, preferred[i], prepared};
+    }
+    const Runner *runner = runners[step->kind];
+    return (LoadedStep){step, runner,
+                        runner && runner->prepare ? runner->prepare(loader, step) : NULL};
+}
+
 static LoadedStep load_step(Loader *loader, const Step *step)
 {
-    const Runner *preferred = preferred_runners[step->kind];
-    LoadedStep loaded = {step, runners[step->kind]};
-    loaded.prepared = preferred ? preferred->prepare(loader, step) : NULL;
-    if (loaded.prepared)
-        loaded.runner = preferred;
-    else if (loaded.runner && loaded.runner->prepare)
-        loaded.prepared = loaded.runner->prepare(loader, step);
+    LoadedStep loaded = choose_runner(loader, step);
     for (int i = 0; i < COUNT_OF(step->blocks) && step->blocks[i]; i++) {
         loaded.blocks[i] = load_block(loader, step->blocks[i]);
         loaded.takers[i].items = NEW_ARRAY(loader->arena, int, loader->plan->replicas);

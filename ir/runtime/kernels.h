@@ -78,13 +78,6 @@ typedef struct Errand {
     int64_t left; /* For this call to do. */
 } Errand;
 
-static inline Errand errand_over(const char *source, ptrdiff_t stride, int64_t strip_length,
-                                 ptrdiff_t strip_stride, int64_t strips)
-{
-    return (Errand){
-        source, NULL, stride, strip_stride, strip_length, strip_length, strip_length * strips};
-}
-
 /* C = A B. The rows of C are contiguous. So are those of B within each panel of columns, where they
  * can be read up to a whole vector.
  *
@@ -103,6 +96,17 @@ typedef struct Gemm {
     int errand_count;
     Errand *errands;
 } Gemm;
+
+/* A contiguous line of float32, and a vector as long and a scalar for each of a few rows. */
+typedef struct LinePass {
+    const char *elements;
+    int64_t length;
+    int rows;
+    Matrix vectors;
+    Matrix scalars;
+    const char *ahead; /* A later line, to fetch meanwhile. */
+    ptrdiff_t ahead_element_bytes;
+} LinePass;
 
 enum {
     REDUCTION_COUNT = PRIM_REDUCE_MIN - PRIM_REDUCE_SUM + 1
@@ -176,6 +180,8 @@ typedef struct Kernels {
     LaneKernels lanes[DTYPE_COUNT];
     WindowKernels windows[DTYPE_COUNT];
     WinogradKernels winograd;
+    void (*add_scaled_line)(const LinePass *line);   /* vector += scalar * line */
+    void (*add_dot_with_line)(const LinePass *line); /* scalar += vector . line */
 
     /* For the dtypes that are narrower than their lane. */
     Kernel decode[DTYPE_COUNT];
@@ -205,17 +211,6 @@ static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column)
 static inline Matrix matrix_flipped(Matrix matrix)
 {
     return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
-}
-
-/* For a matrix with contiguous rows. */
-static inline Errand errand_fetching(const Kernels *kernels, Matrix matrix, int64_t rows,
-                                     int64_t columns)
-{
-    int bytes = kernels->gemm_panel_bytes;
-    int64_t pieces = (columns * matrix.column_stride + bytes - 1) / bytes;
-    if (pieces == 1)
-        return errand_over(matrix.data, matrix.row_stride, rows, 0, 1);
-    return errand_over(matrix.data, bytes, pieces, matrix.row_stride, rows);
 }
 
 static inline void finish_move(Finish *finish, int64_t rows, int64_t columns)

@@ -31,6 +31,40 @@ Tensor operand_tensor(const Frame *frame, const Operand *operand)
     return (Tensor){type, operand_data(frame, operand)};
 }
 
+/* Only the copying kernels take any strides, so scattered elements are gathered a piece at a time.
+ */
+static void gather_and_decode(const Kernels *kernels, DType dtype, Matrix out, Matrix in,
+                              int64_t rows, int64_t columns)
+{
+    enum {
+        SIDE = 64
+    };
+    uint16_t elements[SIDE * SIDE];
+    int size = dtype_size(dtype);
+    Matrix gathered = {(char *)elements, (ptrdiff_t)SIDE * size, size};
+    for (int64_t column = 0; column < columns; column += SIDE) {
+        int64_t width = min_int(SIDE, columns - column);
+        for (int64_t row = 0; row < rows; row += SIDE) {
+            int64_t height = min_int(SIDE, rows - row);
+            call_unary(kernels->copy[size], gathered, matrix_at(in, row, column), height, width);
+            call_unary(kernels->decode[dtype], matrix_at(out, row, column), gathered, height,
+                       width);
+        }
+    }
+}
+
+void copy_to_lanes(const Kernels *kernels, DType dtype, Matrix out, Matrix in, int64_t rows,
+                   int64_t columns)
+{
+    int size = dtype_size(dtype);
+    if (!kernels->decode[dtype])
+        call_unary(kernels->copy[size], out, in, rows, columns);
+    else if (in.column_stride == size)
+        call_unary(kernels->decode[dtype], out, in, rows, columns);
+    else
+        gather_and_decode(kernels, dtype, out, in, rows, columns);
+}
+
 Kernel combining_kernel(const Kernels *kernels, DType lane, ScatterMode mode)
 {
     static const Primitive primitives[] = {

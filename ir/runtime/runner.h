@@ -72,6 +72,7 @@ extern const Runner agree_runner;
 extern const Runner call_cpu_runner;
 
 /* These are offered a step first, and decline it by preparing NULL. */
+extern const Runner thin_matmul_runner;
 extern const Runner onednn_matmul_runner;
 extern const Runner onednn_conv_runner;
 
@@ -109,11 +110,22 @@ static inline bool operand_has_dense_rows(const Operand *operand)
     return operand->strides[operand->rank - 1] == 1 || operand->dims[operand->rank - 1] == 1;
 }
 
+/* Whether its rows or its columns are contiguous. */
+static inline bool operand_has_lines(const Operand *operand)
+{
+    return operand->strides[operand->rank - 1] == 1 || operand->strides[operand->rank - 2] == 1;
+}
+
 /* Of a step's reads and writes: whether two are in the same memory. */
 bool operands_share_storage(const Plan *plan, const Operand *first, const Operand *second);
 
 /* An operand that is a whole buffer in row-major order. */
 Tensor operand_tensor(const Frame *frame, const Operand *operand);
+
+/* Copies elements of `dtype`, with any strides, into rows of its lane. Those of a narrow dtype's
+ * lane must be contiguous. */
+void copy_to_lanes(const Kernels *kernels, DType dtype, Matrix out, Matrix in, int64_t rows,
+                   int64_t columns);
 
 /* The elementwise kernel of a lane dtype that combines two values as `mode` says. */
 Kernel combining_kernel(const Kernels *kernels, DType lane, ScatterMode mode);

@@ -5,6 +5,7 @@
 #include "ir/ops/rules.h"
 #include "ir/passes/codegen/emit.h"
 #include "ir/passes/codegen/window.h"
+#include "ir/plan/product.h"
 
 /* Nominal sizes of a thread's scratch memory, for the memory report. */
 enum {
@@ -240,16 +241,23 @@ static int64_t packing_bytes(const Task *matmul)
     return (int64_t)(attr_float(matmul->node, MEMORY_PROPORTION) * MATMUL_PACKING_BYTES);
 }
 
-static int64_t workspace_bytes(const Demands *demands)
+static int64_t matmul_workspace_bytes(const Task *matmul, const Step *step)
+{
+    Product product = step_product(step);
+    if (packing_bytes(matmul) == MATMUL_PACKING_BYTES && product_is_thin(&product))
+        return thin_product_scratch_bytes(&product);
+    return at_most(view_count(matmul->reads.items[1]) * (int64_t)sizeof(float),
+                   packing_bytes(matmul));
+}
+
+static int64_t workspace_bytes(const Demands *demands, const Step *step)
 {
     int64_t tile = at_most(demands->domain.count, TILE_ELEMENTS);
     if (demands->reduces_rows && demands->domain.columns > tile)
         tile = demands->domain.columns;
-    int64_t elements = at_most(demands->tasks - 1, REGISTERS) * tile;
-    if (demands->matmul && !demands->matmul->convolution)
-        elements += at_most(view_count(demands->matmul->reads.items[1]),
-                            packing_bytes(demands->matmul) / (int64_t)sizeof(float));
-    return elements * (int64_t)sizeof(float);
+    int64_t registers = at_most(demands->tasks - 1, REGISTERS) * tile * (int64_t)sizeof(float);
+    return registers +
+           (step->kind == STEP_MATMUL ? matmul_workspace_bytes(demands->matmul, step) : 0);
 }
 
 Step *emit_tile_step(Emitter *e, const Group *group)
@@ -278,6 +286,6 @@ Step *emit_tile_step(Emitter *e, const Group *group)
     const int64_t *dims = arena_copy(e->arena, t.space.dims, (size_t)t.space.rank * sizeof *dims);
     TileProgram program = {t.space.rank, dims, t.instructions.count, t.instructions.items};
     t.step->tile = arena_copy(e->arena, &program, sizeof program);
-    t.step->workspace_bytes += workspace_bytes(&group->demands);
+    t.step->workspace_bytes += workspace_bytes(&group->demands, t.step);
     return t.step;
 }

@@ -105,11 +105,9 @@ INLINE void sum_products(Variant variant, Sums sums, Matrix a, Matrix b, int64_t
         int64_t steps = least(depth, pace->steps_left);
         depth -= steps;
         pace->steps_left -= steps;
-        do {
+#pragma GCC unroll 2
+        for (; steps > 0; steps--, a.data += a.column_stride, b.data += b.row_stride)
             add_outer_product(variant, sums, a.data, a.row_stride, b.data);
-            a.data += a.column_stride;
-            b.data += b.row_stride;
-        } while (--steps > 0);
         if (pace->steps_left == 0)
             run_burst(pace);
     }

@@ -25,13 +25,13 @@ typedef struct Matmul {
     int64_t slab_depth;
     int64_t band_rows;
     bool packs_b;
+    bool fetches_a;
     bool fetches_b;
     bool decodes;
 
     /* Offsets into a worker's scratch. */
     size_t packed_b[2];
     size_t decoded_a;
-    size_t staging;
     size_t sums;
     size_t scratch_bytes;
 } Matmul;

@@ -57,7 +57,7 @@ static Matrix band_of_a(const Walk *walk, Range band)
     int64_t depth = range_length(walk->slab.depth);
     Matrix decoded = {walk->worker.scratch + matmul->decoded_a, depth * matmul->lane_bytes,
                       matmul->lane_bytes};
-    load_as_lanes(matmul, walk->worker, decoded, a, range_length(band), depth);
+    copy_to_lanes(matmul->kernels, matmul->a->dtype, decoded, a, range_length(band), depth);
     return decoded;
 }
 
@@ -71,17 +71,26 @@ static Matrix band_in_scratch(const Walk *walk, Range band)
     return waits ? matrix_at(sums, band.start - walk->slab.rows.start, 0) : sums;
 }
 
-/* Lists errands to fetch what the tile program will want for the band after this one. */
+/* Lists errands to fetch what the band after this one will want, other than B. */
 static int fetch_for_next_band(const Walk *walk, Range band, Errand *errands)
 {
     const Matmul *matmul = walk->matmul;
+    const Frame *frame = walk->job->frame;
     const Slab *slab = band.end < walk->slab.rows.end ? &walk->slab : &walk->next;
-    if (slab->batch == walk->area.batches.end || slab->depth.end < matmul->depth)
+    if (slab->batch == walk->area.batches.end)
         return 0;
     int64_t row = slab == &walk->slab ? band.end : slab->rows.start;
-    return epilogue_errands(&matmul->epilogue, walk->job->frame, slab->batch,
-                            next_part(row, range_length(band), slab->rows.end), slab->columns,
-                            errands);
+    Range rows = next_part(row, range_length(band), slab->rows.end);
+    int count = 0;
+    if (matmul->fetches_a) {
+        Matrix a = matrix_at(operand_matrix(frame, matmul->a, slab->batch), row, slab->depth.start);
+        errands[count++] =
+            errand_fetching(frame->kernels, a, range_length(rows), range_length(slab->depth));
+    }
+    if (slab->depth.end == matmul->depth)
+        count += epilogue_errands(&matmul->epilogue, frame, slab->batch, rows, slab->columns,
+                                  errands + count);
+    return count;
 }
 
 static void multiply_panels(Walk *walk, Gemm *gemm)
@@ -124,7 +133,7 @@ static void multiply_band(Walk *walk, Range band)
         gemm.c = matrix_at(operand_matrix(frame, epilogue->target, slab->batch), band.start,
                            slab->columns.start);
 
-    Errand errands[1 + MOST_FETCHED_OPERANDS];
+    Errand errands[2 + MOST_FETCHED_OPERANDS];
     errands[0] = packing_delegate(&walk->next_b, walk->pieces_a_band);
     gemm.errands = errands;
     gemm.errand_count = 1 + fetch_for_next_band(walk, band, errands + 1);
@@ -175,13 +184,13 @@ void matmul_run(const Matmul *matmul, TileJob *job, Worker worker, Area area)
                        next_part(area.columns.start, matmul->slab_columns, area.columns.end),
                        {0, matmul->slab_depth}};
     walk.b = start_packing_b(&walk, &walk.slab, worker.scratch + matmul->packed_b[0]);
-    packing_complete(&walk.b, worker);
+    packing_complete(&walk.b);
     for (; walk.slab.batch < area.batches.end; walk.slab = walk.next) {
         bool changes_b = look_ahead(&walk);
         multiply_slab(&walk);
         if (changes_b) {
             walk.b = walk.next_b;
-            packing_complete(&walk.b, worker);
+            packing_complete(&walk.b);
         }
     }
 }

@@ -2,24 +2,6 @@
 
 #include <string.h>
 
-void load_as_lanes(const Matmul *matmul, Worker worker, Matrix out, Matrix in, int64_t rows,
-                   int64_t columns)
-{
-    const Kernels *kernels = matmul->kernels;
-    DType dtype = matmul->b->dtype;
-    int size = dtype_size(dtype);
-    if (!kernels->decode[dtype]) {
-        call_unary(kernels->copy[size], out, in, rows, columns);
-        return;
-    }
-    if (in.column_stride != size) {
-        Matrix staged = {worker.scratch + matmul->staging, columns * size, size};
-        call_unary(kernels->copy[size], staged, in, rows, columns);
-        in = staged;
-    }
-    call_unary(kernels->decode[dtype], out, in, rows, columns);
-}
-
 Packing packing_start(const Matmul *matmul, Matrix source, int64_t rows, int64_t columns,
                       char *panels, bool packs_all)
 {
@@ -31,10 +13,8 @@ Packing packing_start(const Matmul *matmul, Matrix source, int64_t rows, int64_t
         packing.errand = errand_over(source.data, source.row_stride, rows, panel_bytes,
                                      columns / matmul->panel_columns);
         packing.errand.target = panels;
-    } else if (has_dense_rows) {
+    } else if (operand_has_lines(matmul->b)) {
         packing.errand = errand_fetching(matmul->kernels, source, rows, columns);
-    } else if (source.row_stride == size) {
-        packing.errand = errand_fetching(matmul->kernels, matrix_flipped(source), columns, rows);
     }
     packing.pieces = packing.errand.left;
     return packing;
@@ -78,7 +58,7 @@ Errand packing_delegate(Packing *packing, int64_t pieces)
     return packing->errand;
 }
 
-void packing_complete(const Packing *packing, Worker worker)
+void packing_complete(const Packing *packing)
 {
     const Matmul *matmul = packing->matmul;
     int64_t copied = packing->errand.target ? packing->pieces_delegated : 0;
@@ -92,7 +72,7 @@ void packing_complete(const Packing *packing, Worker worker)
         /* Stale bits past the last column might be subnormal, and slow to multiply. */
         if (panel.row_stride != width * panel.column_stride)
             memset(panel.data, 0, (size_t)(packing->rows * panel.row_stride));
-        load_as_lanes(matmul, worker, matrix_at(panel, row, 0),
+        copy_to_lanes(matmul->kernels, matmul->b->dtype, matrix_at(panel, row, 0),
                       matrix_at(packing->source, row, column), packing->rows - row, width);
     }
 }

@@ -25,16 +25,12 @@ Packing packing_start(const Matmul *matmul, Matrix source, int64_t rows, int64_t
 Errand packing_delegate(Packing *packing, int64_t pieces);
 
 /* Does what the errands have not. */
-void packing_complete(const Packing *packing, Worker worker);
+void packing_complete(const Packing *packing);
 
 /* How many of the columns are in panels of one form, `*stride` apart. */
 int64_t packing_even_columns(const Packing *packing, ptrdiff_t *stride);
 
 /* The panel that starts at this column, packed or where it lies. */
 Matrix packing_panel(const Packing *packing, int64_t column);
-
-/* Copies elements of the factors' dtype into dense rows of its lane. */
-void load_as_lanes(const Matmul *matmul, Worker worker, Matrix out, Matrix in, int64_t rows,
-                   int64_t columns);
 
 #endif

@@ -52,6 +52,10 @@ static void choose_packing(Matmul *matmul)
     bool streams = is_usable && !is_compact && matmul->epilogue.code->rows <= MOST_UNPACKED_ROWS;
     matmul->packs_b = !is_usable || !(is_compact || streams);
     matmul->fetches_b = !streams;
+    /* Against a wider B, A is read slowly enough for the processor to fetch it unaided. */
+    matmul->fetches_a = operand_has_lines(matmul->a) &&
+                        matmul->epilogue.code->columns <= matmul->panel_columns &&
+                        operand_count(matmul->a) * matmul->lane_bytes > MATMUL_PACKING_BYTES;
 }
 
 /* Two slabs' parts of B are packed at a time. One of whole rows may take twice its share. */
@@ -86,11 +90,8 @@ static void claim_scratch(Matmul *matmul)
         round_up(matmul->packs_b ? matmul->slab_columns : 1, matmul->panel_columns);
     for (int i = 0; i < COUNT_OF(matmul->packed_b); i++)
         matmul->packed_b[i] = scratch_claim(used, packed_columns * column_bytes);
-    if (matmul->decodes) {
+    if (matmul->decodes)
         matmul->decoded_a = scratch_claim(used, matmul->band_rows * column_bytes);
-        matmul->staging =
-            scratch_claim(used, max_int(matmul->panel_columns, matmul->band_rows) * column_bytes);
-    }
     int64_t rows = matmul->slab_depth < matmul->depth ? matmul->slab_rows : matmul->band_rows;
     matmul->sums = scratch_claim(used, rows * matmul->slab_columns * matmul->lane_bytes);
 }

@@ -43,9 +43,9 @@ static void pack_transposed(const Sweep *sweep, const Operand *from, const Frame
             Range channels = next_part(at % conv->channels, depth.end - at, conv->channels);
             Matrix tap = weights_of_tap(frame, from, at / conv->channels);
             tap = matrix_at(tap, channels.start, group * conv->features);
-            weights_load(conv, from->dtype, matrix_at(panel, 0, at - depth.start),
-                         (Matrix){tap.data, tap.column_stride, tap.row_stride}, conv->features,
-                         range_length(channels));
+            copy_to_lanes(conv->kernels, from->dtype, matrix_at(panel, 0, at - depth.start),
+                          (Matrix){tap.data, tap.column_stride, tap.row_stride}, conv->features,
+                          range_length(channels));
             at += range_length(channels);
         }
     }

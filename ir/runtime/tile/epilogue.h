@@ -3,6 +3,7 @@
 #ifndef GRAPHKILN_IR_RUNTIME_TILE_EPILOGUE_H
 #define GRAPHKILN_IR_RUNTIME_TILE_EPILOGUE_H
 
+#include "ir/runtime/errands.h"
 #include "ir/runtime/tile/run.h"
 
 enum {

@@ -36,15 +36,15 @@ void direct_pack(const Sweep *sweep, const Operand *from, const Frame *frame, in
             conv_clear(conv, out, range_length(channels), packed.row_stride / conv->size);
         Matrix of_tap = {in.data + tap * operand_stride(from, 0), in.row_stride, in.column_stride};
         if (!has_adjacent_taps)
-            weights_load(conv, from->dtype, out, of_tap, range_length(channels), width);
+            copy_to_lanes(conv->kernels, from->dtype, out, of_tap, range_length(channels), width);
     }
     for (int64_t i = 0; has_adjacent_taps && i < range_length(channels); i++) {
         Matrix source = {matrix_at(in, i, 0).data, operand_stride(from, 0), in.column_stride};
         Matrix target = matrix_at(packed, channels.start + i, 0);
         target.row_stride *= conv->channels;
         bool is_reversed = source.row_stride < 0;
-        weights_load(conv, from->dtype, is_reversed ? upside_down(target, taps) : target,
-                     is_reversed ? upside_down(source, taps) : source, taps, width);
+        copy_to_lanes(conv->kernels, from->dtype, is_reversed ? upside_down(target, taps) : target,
+                      is_reversed ? upside_down(source, taps) : source, taps, width);
     }
 }
 

@@ -72,29 +72,6 @@ char *weights_packed(Weights *weights, const Conv *conv, const Frame *frame)
     return job.sweep.w;
 }
 
-void weights_load(const Conv *conv, DType dtype, Matrix out, Matrix in, int64_t rows,
-                  int64_t columns)
-{
-    enum {
-        STAGED_ELEMENTS = 256
-    };
-    const Kernels *kernels = conv->kernels;
-    int size = dtype_size(dtype);
-    if (!kernels->decode[dtype]) {
-        call_unary(kernels->copy[size], out, in, rows, columns);
-        return;
-    }
-    uint16_t elements[STAGED_ELEMENTS];
-    Matrix staged = {(char *)elements, 0, size};
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t column = 0; column < columns; column += STAGED_ELEMENTS) {
-            int64_t count = min_int(STAGED_ELEMENTS, columns - column);
-            call_unary(kernels->copy[size], staged, matrix_at(in, row, column), 1, count);
-            call_unary(kernels->decode[dtype], matrix_at(out, row, column), staged, 1, count);
-        }
-    }
-}
-
 Matrix weights_of_tap(const Frame *frame, const Operand *operand, int64_t tap)
 {
     return (Matrix){operand_data(frame, operand) + tap * operand_stride(operand, 0),
@@ -108,8 +85,8 @@ void weights_pack_depthwise(const Sweep *sweep, const Operand *from, const Frame
     Matrix in = {operand_data(frame, from), operand_stride(from, 0), operand_stride(from, 2)};
     Matrix out = {sweep->w, conv->shape.channels * conv->size, conv->size};
     if (channels.start < channels.end)
-        weights_load(conv, from->dtype, matrix_at(out, 0, channels.start),
-                     matrix_at(in, 0, channels.start), conv->depth, range_length(channels));
+        copy_to_lanes(conv->kernels, from->dtype, matrix_at(out, 0, channels.start),
+                      matrix_at(in, 0, channels.start), conv->depth, range_length(channels));
 }
 
 static int64_t group_bytes(const Conv *conv, Packing packing)

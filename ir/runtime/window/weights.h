@@ -20,10 +20,6 @@ char *weights_address(const Weights *weights, const Frame *frame);
 bool weights_are_fresh(const Weights *weights, const Frame *frame);
 void weights_mark_fresh(Weights *weights, const Frame *frame);
 
-/* Copies elements of `dtype`, with any strides, into dense rows of its lane. */
-void weights_load(const Conv *conv, DType dtype, Matrix out, Matrix in, int64_t rows,
-                  int64_t columns);
-
 /* Of the operand [taps, C/G, M]: one tap's matrix. */
 Matrix weights_of_tap(const Frame *frame, const Operand *operand, int64_t tap);
 

@@ -1,0 +1,45 @@
+#include "ir/plan/product.h"
+
+enum {
+    SMALLEST_THIN_MATRIX = 256 << 10, /* In elements. */
+    SHORTEST_THIN_SIDE = 256,
+    LARGEST_THIN_SCRATCH_BYTES = 1 << 20,
+    /* Dot products stay in registers, but scaled rows are added up in memory. */
+    MOST_DOTTED_VECTORS = 16,
+    MOST_SCALING_VECTORS = 2,
+};
+
+Product step_product(const Step *step)
+{
+    const Operand *a = &step->reads.items[step->reads.count - 2];
+    const Operand *b = a + 1;
+    Shape shape = shape_from(a->dims, a->rank);
+    return (Product){
+        .dtype = a->dtype,
+        .batches = shape_count_between(&shape, 0, a->rank - 2),
+        .rows = a->dims[a->rank - 2],
+        .depth = a->dims[a->rank - 1],
+        .columns = b->dims[b->rank - 1],
+        .a_runs_deep = a->strides[a->rank - 1] == 1,
+        .b_runs_deep = b->strides[b->rank - 2] == 1,
+    };
+}
+
+int64_t thin_product_scratch_bytes(const Product *p)
+{
+    int64_t vectors = p->rows <= p->columns ? p->rows : p->columns;
+    return (vectors * p->depth + p->rows * p->columns) * (int64_t)sizeof(float);
+}
+
+bool product_is_thin(const Product *p)
+{
+    bool matrix_is_b = p->rows <= p->columns;
+    int64_t vectors = matrix_is_b ? p->rows : p->columns;
+    int64_t side = matrix_is_b ? p->columns : p->rows;
+    bool takes_dots = matrix_is_b ? p->b_runs_deep : p->a_runs_deep;
+    return p->batches == 1 && lane_dtype(p->dtype) == DTYPE_FLOAT32 &&
+           vectors <= (takes_dots ? MOST_DOTTED_VECTORS : MOST_SCALING_VECTORS) &&
+           p->depth >= SHORTEST_THIN_SIDE && side >= SHORTEST_THIN_SIDE &&
+           p->depth * side >= SMALLEST_THIN_MATRIX &&
+           thin_product_scratch_bytes(p) <= LARGEST_THIN_SCRATCH_BYTES;
+}
