@@ -5,7 +5,9 @@
 #include "ir/runtime/team.h"
 
 /* Starting the team, and moving data between its caches, costs a thread about this much. */
-static const double CYCLES_WORTH_A_THREAD = 15000;
+enum {
+    CYCLES_WORTH_A_THREAD = 15000
+};
 
 int workers_for(int threads, double cycles)
 {

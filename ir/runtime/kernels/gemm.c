@@ -29,12 +29,13 @@ typedef struct Pace {
     int64_t steps_left;
 } Pace;
 
-/* Where in C a block is. */
-typedef struct Place {
+/* Blocks of C that are all as tall, one below another. */
+typedef struct Stack {
     int64_t row;
+    int64_t end_row;
     int64_t column;
-    const char *panel;
-} Place;
+    char *panel; /* Of B. */
+} Stack;
 
 INLINE void copy_pieces(const char *source, ptrdiff_t stride, char *target, int64_t count)
 {
@@ -147,44 +148,55 @@ INLINE void store_sums(Variant variant, Sums sums, Matrix c, int64_t last_bytes)
     }
 }
 
-INLINE void multiply_block(Variant variant, int vectors, const Gemm *gemm, const Place *at,
+INLINE void finish_sums(Variant variant, Sums sums, const Gemm *gemm, int64_t row, int64_t column,
+                        int64_t last_bytes)
+{
+    const Finish *finish = &gemm->finish;
+    if (gemm->earlier.data)
+        add_to_sums(variant, sums, matrix_at(gemm->earlier, row, column), last_bytes);
+    for (int i = 0; i < finish->addend_count; i++)
+        add_to_sums(variant, sums, matrix_at(finish->addends[i], row, column), last_bytes);
+    if (variant.arithmetic.clamp && finish->clamps)
+        clamp_sums(variant, sums, finish);
+}
+
+INLINE void multiply_stack(Variant variant, int vectors, const Gemm *gemm, const Stack *stack,
                            Pace *pace)
 {
     variant.vectors = vectors;
-    Sums sums;
-    FOR_EACH_SUM (variant, row, v)
-        sums[row][v] = (Bits){0};
-    Matrix b = {(char *)at->panel, gemm->b.row_stride};
-    sum_products(variant, sums, matrix_at(gemm->a, at->row, 0), b, gemm->depth, pace);
-
-    const Finish *finish = &gemm->finish;
-    int64_t bytes = (gemm->columns - at->column) * variant.arithmetic.lane_bytes;
+    int64_t bytes = (gemm->columns - stack->column) * variant.arithmetic.lane_bytes;
     int64_t last_bytes = least(VECTOR_BYTES, bytes - (variant.vectors - 1) * VECTOR_BYTES);
-    if (gemm->earlier.data)
-        add_to_sums(variant, sums, matrix_at(gemm->earlier, at->row, at->column), last_bytes);
-    for (int i = 0; i < finish->addend_count; i++)
-        add_to_sums(variant, sums, matrix_at(finish->addends[i], at->row, at->column), last_bytes);
-    if (variant.arithmetic.clamp && finish->clamps)
-        clamp_sums(variant, sums, finish);
-    store_sums(variant, sums, matrix_at(gemm->c, at->row, at->column), last_bytes);
+    Matrix a = matrix_at(gemm->a, stack->row, 0);
+    Matrix b = {stack->panel, gemm->b.row_stride};
+    Matrix c = matrix_at(gemm->c, stack->row, stack->column);
+    for (int64_t first = stack->row; first < stack->end_row; first += variant.rows) {
+        Sums sums;
+        FOR_EACH_SUM (variant, row, v)
+            sums[row][v] = (Bits){0};
+        sum_products(variant, sums, a, b, gemm->depth, pace);
+        finish_sums(variant, sums, gemm, first, stack->column, last_bytes);
+        store_sums(variant, sums, c, last_bytes);
+        a = matrix_at(a, variant.rows, 0);
+        c = matrix_at(c, variant.rows, 0);
+    }
 }
 
-INLINE void multiply_rows(Variant variant, const Gemm *gemm, const Place *at, Pace *pace)
+INLINE void multiply_rows(Variant variant, const Gemm *gemm, const Stack *stack, Pace *pace)
 {
-    int64_t bytes = (gemm->columns - at->column) * variant.arithmetic.lane_bytes;
+    int64_t bytes = (gemm->columns - stack->column) * variant.arithmetic.lane_bytes;
     if (bytes <= VECTOR_BYTES)
-        multiply_block(variant, 1, gemm, at, pace);
+        multiply_stack(variant, 1, gemm, stack, pace);
 #if VECTOR_BYTES == 64
     else if (bytes <= 2 * VECTOR_BYTES)
-        multiply_block(variant, 2, gemm, at, pace);
+        multiply_stack(variant, 2, gemm, stack, pace);
     else if (bytes <= 3 * VECTOR_BYTES)
-        multiply_block(variant, 3, gemm, at, pace);
+        multiply_stack(variant, 3, gemm, stack, pace);
 #endif
     else
-        multiply_block(variant, PANEL_VECTORS, gemm, at, pace);
+        multiply_stack(variant, PANEL_VECTORS, gemm, stack, pace);
 }
 
-typedef void (*RowsKernel)(const Gemm *gemm, const Place *at, Pace *pace);
+typedef void (*RowsKernel)(const Gemm *gemm, const Stack *stack, Pace *pace);
 
 static Pace even_pace(const Gemm *gemm, int64_t panel_columns)
 {
@@ -202,32 +214,31 @@ static Pace even_pace(const Gemm *gemm, int64_t panel_columns)
     return (Pace){gemm->errands, gemm->errands + gemm->errand_count, interval, burst, interval};
 }
 
-static int64_t next_rows(int64_t left)
-{
-    if (left <= GEMM_ROWS)
-        return left;
-    return left <= 2 * FEWEST_BUSY_ROWS ? FEWEST_BUSY_ROWS : GEMM_ROWS;
-}
-
 INLINE void multiply(const RowsKernel *by_rows, const Gemm *gemm, int64_t panel_columns)
 {
     Pace pace = even_pace(gemm, panel_columns);
-    Place at = {.panel = gemm->b.data};
-    for (; at.column < gemm->columns; at.column += panel_columns, at.panel += gemm->panel_stride) {
-        for (at.row = 0; at.row < gemm->rows;) {
-            int64_t rows = next_rows(gemm->rows - at.row);
-            by_rows[rows - 1](gemm, &at, &pace);
-            at.row += rows;
+    int64_t spare = gemm->rows % GEMM_ROWS;
+    /* Too few spare rows are evened out with the last whole block. */
+    bool evens_out = spare > 0 && spare < FEWEST_BUSY_ROWS && gemm->rows > GEMM_ROWS;
+    int64_t tail = evens_out ? spare + GEMM_ROWS : spare;
+    int64_t cuts[] = {0, gemm->rows - tail, gemm->rows - (evens_out ? tail / 2 : 0), gemm->rows};
+    char *panel = gemm->b.data;
+    for (int64_t column = 0; column < gemm->columns; column += panel_columns) {
+        for (int i = 0; i + 1 < COUNT_OF(cuts); i++) {
+            int64_t rows = least(GEMM_ROWS, cuts[i + 1] - cuts[i]);
+            if (rows > 0)
+                by_rows[rows - 1](gemm, &(Stack){cuts[i], cuts[i + 1], column, panel}, &pace);
         }
+        panel += gemm->panel_stride;
     }
     while (pace.errand != pace.end)
         run_burst(&pace);
 }
 
-#define DEFINE_ROWS(V, count)                                                     \
-    static void gemm_##count##_##V(const Gemm *gemm, const Place *at, Pace *pace) \
-    {                                                                             \
-        multiply_rows((Variant){ARITHMETIC_##V, count}, gemm, at, pace);          \
+#define DEFINE_ROWS(V, count)                                                        \
+    static void gemm_##count##_##V(const Gemm *gemm, const Stack *stack, Pace *pace) \
+    {                                                                                \
+        multiply_rows((Variant){ARITHMETIC_##V, count}, gemm, stack, pace);          \
     }
 
 #define DEFINE_GEMM(V)                                                                     \

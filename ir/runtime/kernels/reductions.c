@@ -89,8 +89,8 @@ INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, in
 }
 
 /* The tile's rows are folded first and joined to the running total once, which rounds less. */
-INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
-                      int64_t columns)
+INLINE void fold_down(Fold fold, bool accumulates, const Panels *panels, char *const *slots,
+                      int64_t rows, int64_t columns)
 {
     Matrix x = panel_matrix(&panels->args[0], slots);
     char *totals = slots[panels->out.slot];
@@ -100,14 +100,28 @@ INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64
         Bits total = load(x.data + at);
         for (int64_t row = 1; row < rows; row++)
             total = fold.combine(total, load(x.data + row * x.row_stride + at));
-        store(totals + at, fold.combine(load(totals + at), total));
+        store(totals + at, fold.combine(accumulates ? load(totals + at) : fold.identity, total));
     }
     if (at == bytes)
         return;
     Bits total = fold.identity;
     for (int64_t row = 0; row < rows; row++)
         total = fold.combine(total, load_first(x.data + row * x.row_stride + at, bytes - at));
-    store_first(totals + at, fold.combine(load_first(totals + at, bytes - at), total), bytes - at);
+    if (accumulates)
+        total = fold.combine(load_first(totals + at, bytes - at), total);
+    store_first(totals + at, total, bytes - at);
+}
+
+INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
+                      int64_t columns)
+{
+    fold_down(fold, false, panels, slots, rows, columns);
+}
+
+INLINE void fold_totals(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
+                        int64_t columns)
+{
+    fold_down(fold, true, panels, slots, rows, columns);
 }
 
 #define DEFINE_COMBINE(name, V, ...)                \
@@ -132,7 +146,8 @@ INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64
 #define DEFINE_REDUCTION(name, V, start, ...)             \
     DEFINE_COMBINE(name, V, __VA_ARGS__)                  \
     DEFINE_KERNEL(name, columns, V, FOLD(name, V, start)) \
-    DEFINE_KERNEL(name, rows, V, FOLD(name, V, start))
+    DEFINE_KERNEL(name, rows, V, FOLD(name, V, start))    \
+    DEFINE_KERNEL(name, totals, V, FOLD(name, V, start))
 
 #define DEFINE_ARITHMETIC(V)           \
     DEFINE_REDUCTION(sum, V, 0, x + y) \
@@ -143,12 +158,13 @@ INLINE void fold_rows(Fold fold, const Panels *panels, char *const *slots, int64
     DEFINE_REDUCTION(min, V, highest, minimum_##V(x, y))
 
 /* A float maximum is a minimum between negations, which a row need only pay for once. */
-#define DEFINE_FLOAT_EXTREMES(V)                          \
-    DEFINE_REDUCTION(min, V, INFINITY, minimum_##V(x, y)) \
-    DEFINE_COMBINE(max, V, maximum_##V(x, y))             \
-    DEFINE_KERNEL(max, rows, V, FOLD(max, V, -INFINITY))  \
-    DEFINE_KERNEL(                                        \
-        max, columns, V,                                  \
+#define DEFINE_FLOAT_EXTREMES(V)                           \
+    DEFINE_REDUCTION(min, V, INFINITY, minimum_##V(x, y))  \
+    DEFINE_COMBINE(max, V, maximum_##V(x, y))              \
+    DEFINE_KERNEL(max, rows, V, FOLD(max, V, -INFINITY))   \
+    DEFINE_KERNEL(max, totals, V, FOLD(max, V, -INFINITY)) \
+    DEFINE_KERNEL(                                         \
+        max, columns, V,                                   \
         {min_##V, (Bits)SPLAT(V, INFINITY), LANE_BYTES(V), .flips = (Bits)SPLAT(V, -0.0)})
 
 DEFINE_ARITHMETIC(F32)
@@ -175,15 +191,17 @@ KERNEL(dot)
             max_##direction##_##Order, min_##direction##_##Order         \
     }
 
-static void fill_lane(LaneKernels *lane, const Kernel *along_rows, const Kernel *down_columns)
+static void fill_lane(LaneKernels *lane, const Kernel *along_rows, const Kernel *down_columns,
+                      const Kernel *into_totals)
 {
     memcpy(lane->reduce_columns, along_rows, sizeof lane->reduce_columns);
     memcpy(lane->reduce_rows, down_columns, sizeof lane->reduce_rows);
+    memcpy(lane->accumulate_rows, into_totals, sizeof lane->accumulate_rows);
 }
 
 #define FILL(dtype, Arithmetic, Order)                                      \
     fill_lane(&table->lanes[dtype], KERNELS_OF(columns, Arithmetic, Order), \
-              KERNELS_OF(rows, Arithmetic, Order))
+              KERNELS_OF(rows, Arithmetic, Order), KERNELS_OF(totals, Arithmetic, Order))
 
 void FOR_THIS_ISA(fill_reductions)(Kernels *table)
 {

@@ -71,7 +71,7 @@ static void add_up_parts(void *context, Worker worker)
     Range share = worker_share(worker, job->step->count, CACHE_LINE_BYTES);
     Matrix dw = {job->sweep.w, 0, conv->size};
     Matrix parts = {job->other_parts, job->step->part_bytes, conv->size};
-    Kernel sum = conv->kernels->lanes[conv->lane].reduce_rows[0];
+    Kernel sum = conv->kernels->lanes[conv->lane].accumulate_rows[0];
     if (share.start < share.end)
         call_unary(sum, matrix_at(dw, 0, share.start), matrix_at(parts, 0, share.start),
                    other_part_count(conv), range_length(share));

@@ -22,15 +22,23 @@ static TileSlot memory_slot(SlotKind kind, const Operand *operand)
 }
 
 /* Whether any kernel can use it, and not just the copying ones. */
-static bool is_dense(const TileSlot *slot)
+static bool is_dense(const TileCode *code, const TileSlot *slot)
 {
-    ptrdiff_t stride = slot->spread == SPREAD_ROWS ? slot->row_stride : slot->column_stride;
-    return stride == 0 || stride == dtype_size(slot->dtype);
+    ptrdiff_t step = slot_step(code, slot);
+    return step == 0 || step == dtype_size(slot->dtype);
 }
 
 static Spread whole_spread(const TileCode *code)
 {
     return (code->rows > 1 ? SPREAD_ROWS : 0) | (code->columns > 1 ? SPREAD_COLUMNS : 0);
+}
+
+/* Its rows may turn out shorter, once the step has chosen its blocks. */
+static TileSlot product_slot(const TileCode *code, DType dtype)
+{
+    ptrdiff_t size = dtype_size(lane_dtype(dtype));
+    return (TileSlot){SLOT_PRODUCT, lane_dtype(dtype), whole_spread(code), size * code->columns,
+                      size};
 }
 
 static Spread spread_of(const Assembly *assembly, const TileInstruction *instruction)
@@ -61,6 +69,30 @@ static void survey(Assembly *assembly)
     }
 }
 
+/* Turning costs a transposition of each operand, which two instructions on full vectors repay. */
+static bool is_better_turned(const Assembly *assembly)
+{
+    const TileCode *code = assembly->as.code;
+    int64_t lanes = assembly->as.kernels->vector_bytes / (int64_t)sizeof(float);
+    if (code->columns == 1 || code->columns >= lanes || code->rows < 2 * lanes)
+        return false;
+    int computed = 0;
+    for (int index = 0; index < assembly->program->count; index++) {
+        const TileInstruction *instruction = &assembly->program->instructions[index];
+        bool reduces =
+            instruction->op == TILE_REDUCE_COLUMNS || instruction->op == TILE_REDUCE_ROWS;
+        int whole = reduces || instruction->op == TILE_WRITE ? instruction->args[0] : index;
+        bool is_whole = assembly->values[whole].spread == SPREAD_BOTH;
+        bool is_moved = instruction->op == TILE_READ || instruction->op == TILE_WRITE;
+        bool needs_order = instruction->primitive == PRIM_IOTA || instruction->text;
+        if (needs_order || (reduces && !is_whole) ||
+            (is_moved && is_whole && dtype_size(instruction->dtype) < 4))
+            return false;
+        computed += reduces ? 2 : is_whole && instruction->op == TILE_APPLY;
+    }
+    return computed >= 2;
+}
+
 /* In its own dtype, with any strides. So a plain copy keeps every bit of a NaN. */
 static int stored_form(Assembly *assembly, int index)
 {
@@ -76,7 +108,7 @@ static int stored_form(Assembly *assembly, int index)
 static int dense_form(Assembly *assembly, int index)
 {
     int stored = stored_form(assembly, index);
-    if (!is_dense(slot_at(&assembly->as, stored)))
+    if (!is_dense(assembly->as.code, slot_at(&assembly->as, stored)))
         assembly->values[index].stored = call_copy(&assembly->as, stored, SPREAD_NONE);
     return assembly->values[index].stored;
 }
@@ -111,7 +143,8 @@ static void assemble_write(Assembler *as, int value, const Operand *operand)
 {
     TileSlot target = memory_slot(SLOT_WRITE, operand);
     TileSlot *source = slot_at(as, value);
-    if (source->kind == SLOT_REGISTER && source->spread == target.spread && is_dense(&target)) {
+    if (source->kind == SLOT_REGISTER && source->spread == target.spread &&
+        is_dense(as->code, &target)) {
         *source = target;
         return;
     }
@@ -154,30 +187,46 @@ static int assemble_apply(Assembler *as, const TileInstruction *instruction, con
     }
 }
 
-static int assemble_reduction(Assembly *assembly, const TileInstruction *instruction,
-                              const TileValue *value, int *args)
+static int call_reduction(Assembler *as, Kernel kernel, int out, const int *args, int arg_count)
+{
+    PUSH(as->arena, &as->code->calls, make_call(CALL_REDUCTION, kernel, out, args, arg_count));
+    return out;
+}
+
+static int assemble_totals(Assembly *assembly, const TileInstruction *instruction, int terms)
 {
     Assembler *as = &assembly->as;
     const LaneKernels *lane = &as->kernels->lanes[instruction->dtype];
     int which = (int)instruction->primitive - PRIM_REDUCE_SUM;
+    int totals =
+        add_slot(as, memory_slot(SLOT_TOTALS, &assembly->step->writes.items[instruction->operand]));
+    slot_at(as, totals)->reduction = instruction->primitive;
+    PUSH(as->arena, &as->code->totals_slots, totals);
+    if (!as->code->is_turned)
+        return call_reduction(as, lane->accumulate_rows[which], totals, &terms, 1);
+
+    int of_tile = add_register(as, instruction->dtype, SPREAD_COLUMNS);
+    call_reduction(as, lane->reduce_columns[which], of_tile, &terms, 1);
+    PUSH(as->arena, &as->code->calls,
+         make_call(CALL_ELEMENTWISE, lane->accumulate_rows[which], totals, &of_tile, 1));
+    return totals;
+}
+
+static int assemble_reduction(Assembly *assembly, const TileInstruction *instruction,
+                              const TileValue *value, int *args)
+{
+    Assembler *as = &assembly->as;
     if (!(slot_at(as, args[0])->spread & SPREAD_COLUMNS))
         args[0] = call_copy(as, args[0], SPREAD_COLUMNS);
+    if (instruction->op == TILE_REDUCE_ROWS)
+        return assemble_totals(assembly, instruction, args[0]);
 
-    Kernel kernel;
-    int out;
-    if (instruction->op == TILE_REDUCE_COLUMNS) {
-        kernel = value->is_compound ? lane->compound[value->compound] : lane->reduce_columns[which];
-        out = add_register(as, instruction->dtype, value->spread);
-    } else {
-        kernel = lane->reduce_rows[which];
-        out = add_slot(
-            as, memory_slot(SLOT_TOTALS, &assembly->step->writes.items[instruction->operand]));
-        slot_at(as, out)->reduction = instruction->primitive;
-        PUSH(as->arena, &as->code->totals_slots, out);
-    }
-    PUSH(as->arena, &as->code->calls,
-         make_call(CALL_REDUCTION, kernel, out, args, value->arg_count));
-    return out;
+    const LaneKernels *lane = &as->kernels->lanes[instruction->dtype];
+    const Kernel *plain = as->code->is_turned ? lane->reduce_rows : lane->reduce_columns;
+    Kernel kernel = value->is_compound ? lane->compound[value->compound]
+                                       : plain[instruction->primitive - PRIM_REDUCE_SUM];
+    int out = add_register(as, instruction->dtype, value->spread);
+    return call_reduction(as, kernel, out, args, value->arg_count);
 }
 
 /* Whether a result may need rounding or wrapping to fit a dtype that is narrower than its lane. */
@@ -218,8 +267,7 @@ static int assemble_result(Assembly *assembly, const TileInstruction *instructio
         return add_slot(as,
                         memory_slot(SLOT_READ, &assembly->step->reads.items[instruction->operand]));
     if (instruction->op == TILE_PRODUCT)
-        return add_slot(as,
-                        (TileSlot){SLOT_PRODUCT, lane_dtype(instruction->dtype), value->spread});
+        return add_slot(as, product_slot(as->code, instruction->dtype));
 
     bool stays_narrow = can_stay_narrow(assembly, instruction);
     int args[TILE_MAX_ARGS] = {0};
@@ -313,7 +361,8 @@ TileCode *tile_assemble(Loader *loader, const Step *step)
     Assembly assembly = {{loader->arena, loader->kernels, code}, step, program};
     assembly.values = NEW_ARRAY(loader->arena, TileValue, program->count);
     survey(&assembly);
-    find_compounds(program, assembly.values);
+    code->is_turned = is_better_turned(&assembly);
+    find_compounds(program, assembly.values, !code->is_turned);
     for (int index = 0; index < program->count; index++) {
         if (!assembly.values[index].is_absorbed)
             assemble_instruction(&assembly, &program->instructions[index], &assembly.values[index]);

@@ -75,6 +75,9 @@ typedef struct TileCode {
     int64_t tile_rows;
     int64_t tile_columns;
     bool needs_whole_rows;
+    /* Rows that are shorter than a vector would leave it partly empty. So registers hold the tile
+     * transposed, and the kernels run down its columns. */
+    bool is_turned;
 
     Ints moving_slots; /* The reads, writes, totals and the product. */
     Ints streams;      /* Those of them that are fetched a tile ahead. */
@@ -82,6 +85,19 @@ typedef struct TileCode {
     bool has_private_totals; /* Threads share columns, so each sums its own rows apart. */
     size_t scratch_bytes;    /* At the start of a thread's scratch. */
 } TileCode;
+
+/* The direction of the kernels' rows. */
+static inline Spread tile_grain(const TileCode *code)
+{
+    return code->is_turned ? SPREAD_ROWS : SPREAD_COLUMNS;
+}
+
+/* From one element to the next in the direction that a kernel would take the slot. */
+static inline ptrdiff_t slot_step(const TileCode *code, const TileSlot *slot)
+{
+    Spread direction = slot->spread == SPREAD_BOTH ? tile_grain(code) : slot->spread;
+    return direction == SPREAD_ROWS ? slot->row_stride : slot->column_stride;
+}
 
 /* Chooses the kernels for a step's tile program. */
 TileCode *tile_assemble(Loader *loader, const Step *step);

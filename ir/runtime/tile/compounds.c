@@ -80,12 +80,12 @@ static bool try_pattern(const TileProgram *program, TileValue *values, int index
     return true;
 }
 
-void find_compounds(const TileProgram *program, TileValue *values)
+void find_compounds(const TileProgram *program, TileValue *values, bool allows_dot)
 {
     /* From the end, so that an instruction is settled before its arguments look for partners. */
     for (int index = program->count - 1; index >= 0; index--) {
         const TileInstruction *outer = &program->instructions[index];
-        bool computes = outer->op == TILE_APPLY || outer->op == TILE_REDUCE_COLUMNS;
+        bool computes = outer->op == TILE_APPLY || (allows_dot && outer->op == TILE_REDUCE_COLUMNS);
         if (!computes || outer->dtype != DTYPE_FLOAT32 || values[index].is_absorbed)
             continue;
         for (const Pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns);

@@ -26,6 +26,6 @@ typedef struct TileValue {
     int args[TILE_MAX_ARGS];
 } TileValue;
 
-void find_compounds(const TileProgram *program, TileValue *values);
+void find_compounds(const TileProgram *program, TileValue *values, bool allows_dot);
 
 #endif

@@ -27,6 +27,11 @@ static bool goes_crosswise(const TileCode *code)
 
 static void choose_tile(TileCode *code, int64_t block_columns, int64_t elements)
 {
+    if (code->is_turned) {
+        code->tile_columns = code->needs_whole_rows ? code->columns : block_columns;
+        code->tile_rows = min_int(code->rows, round_up(elements / code->columns, CROSSWISE_ROWS));
+        return;
+    }
     bool is_crosswise = goes_crosswise(code);
     int64_t widest = is_crosswise ? CROSSWISE_COLUMNS : elements;
     code->tile_columns = code->needs_whole_rows ? code->columns : min_int(block_columns, widest);
@@ -44,6 +49,15 @@ static void set_strides(TileSlot *slot, int64_t row_length)
     slot->column_stride = slot->spread & SPREAD_COLUMNS ? size : 0;
     if (slot->spread & SPREAD_ROWS)
         slot->row_stride = slot->spread & SPREAD_COLUMNS ? size * row_length : size;
+}
+
+static void set_register_strides(const TileCode *code, TileSlot *slot)
+{
+    set_strides(slot, code->tile_columns);
+    if (code->is_turned && slot->spread == SPREAD_BOTH) {
+        slot->row_stride = slot->column_stride;
+        slot->column_stride *= code->tile_rows;
+    }
 }
 
 static size_t register_bytes(const TileCode *code, const TileSlot *slot)
@@ -101,33 +115,47 @@ static bool has_no_gaps(const TileCode *code, const Panel *panel)
     return panel->row_stride == panel->column_stride * code->tile_columns;
 }
 
-static void resolve_panel(const TileCode *code, Panel *panel, bool runs_down_rows)
+/* `along` is the direction of the kernel's rows. */
+static void resolve_panel(const TileCode *code, Panel *panel, Spread along)
 {
     const TileSlot *slot = &code->slots.items[panel->slot];
-    panel->row_stride = slot->row_stride;
-    panel->column_stride = runs_down_rows ? slot->row_stride : slot->column_stride;
+    panel->row_stride = along == SPREAD_ROWS ? slot->column_stride : slot->row_stride;
+    panel->column_stride = along == SPREAD_ROWS ? slot->row_stride : slot->column_stride;
+}
+
+static Extent extent_of(Spread direction)
+{
+    return direction == SPREAD_NONE   ? EXTENT_ONE
+           : direction == SPREAD_ROWS ? EXTENT_ROWS
+                                      : EXTENT_COLUMNS;
+}
+
+/* The directions in which a call has work to do. */
+static Spread call_spread(const TileCode *code, const Call *call)
+{
+    const TileSlot *out = &code->slots.items[call->panels.out.slot];
+    if (call->kind != CALL_REDUCTION)
+        return out->spread;
+    return out->kind == SLOT_TOTALS || code->is_turned ? SPREAD_BOTH : out->spread | SPREAD_COLUMNS;
 }
 
 static void resolve_call(const TileCode *code, Call *call)
 {
-    const TileSlot *out = &code->slots.items[call->panels.out.slot];
+    Spread spread = call_spread(code, call);
     bool is_elementwise = call->kind == CALL_ELEMENTWISE;
-    bool runs_down_rows = is_elementwise && out->spread == SPREAD_ROWS;
-    resolve_panel(code, &call->panels.out, runs_down_rows);
-    bool is_flat = is_elementwise && has_no_gaps(code, &call->panels.out);
+    bool is_one_line = spread == SPREAD_ROWS || spread == SPREAD_COLUMNS;
+    Spread along = is_elementwise && is_one_line ? spread : tile_grain(code);
+    resolve_panel(code, &call->panels.out, along);
+    bool is_flat = is_elementwise && !code->is_turned && has_no_gaps(code, &call->panels.out);
     for (int i = 0; i < call->arg_count; i++) {
-        resolve_panel(code, &call->panels.args[i], runs_down_rows);
+        resolve_panel(code, &call->panels.args[i], along);
         is_flat &= has_no_gaps(code, &call->panels.args[i]);
     }
-
-    Spread spread = out->spread;
-    if (call->kind == CALL_REDUCTION)
-        spread = out->kind == SLOT_TOTALS ? SPREAD_BOTH : spread | SPREAD_COLUMNS;
-    call->rows = spread & SPREAD_ROWS ? EXTENT_ROWS : EXTENT_ONE;
-    call->columns = spread & SPREAD_COLUMNS ? EXTENT_COLUMNS : EXTENT_ONE;
-    if (runs_down_rows || (is_flat && spread == SPREAD_BOTH)) {
+    call->rows = extent_of(spread & ~along);
+    call->columns = extent_of(spread & along);
+    if (is_flat && spread == SPREAD_BOTH) {
         call->rows = EXTENT_ONE;
-        call->columns = runs_down_rows ? EXTENT_ROWS : EXTENT_ALL;
+        call->columns = EXTENT_ALL;
     }
 }
 
@@ -172,7 +200,7 @@ void tile_lay_out(Loader *loader, TileCode *code, int64_t block_columns)
     for (int index = 0; index < code->slots.count; index++) {
         TileSlot *slot = &code->slots.items[index];
         if (slot->kind == SLOT_REGISTER)
-            set_strides(slot, code->tile_columns);
+            set_register_strides(code, slot);
         else if (slot->kind == SLOT_PRODUCT)
             set_strides(slot, block_columns);
         if (slot->kind != SLOT_REGISTER && slot->kind != SLOT_CONSTANT)

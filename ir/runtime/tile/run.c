@@ -160,8 +160,12 @@ static void fetch_ahead(const TileCode *code, char *const *origins, const Tile *
         const TileSlot *slot = &code->slots.items[index];
         Matrix whole = {origins[index], slot->row_stride, slot->column_stride};
         Matrix next = matrix_at(whole, tile->next_row, tile->next_column);
-        for (int64_t row = rows.start; row < rows.end; row++) {
-            const char *end = matrix_at(next, row, columns.end).data;
+        /* Rows with nothing between them are fetched as one. */
+        int64_t joined = slot->row_stride == range_length(columns) * slot->column_stride
+                             ? range_length(rows)
+                             : 1;
+        for (int64_t row = rows.start; row < rows.end; row += joined) {
+            const char *end = matrix_at(next, row + joined - 1, columns.end).data;
             for (const char *line = matrix_at(next, row, columns.start).data; line < end;
                  line += CACHE_LINE_BYTES)
                 __builtin_prefetch(line, 0, 2);
@@ -249,7 +253,8 @@ static void join_totals(const TileJob *job, const TileSlot *slot, int workers)
     Matrix parts = {frame->scratch + slot->scratch_offset, (ptrdiff_t)frame->scratch_stride, size};
     const LaneKernels *lane = &frame->kernels->lanes[slot->dtype];
     clear_totals(frame->kernels, slot, joined.data, count);
-    call_unary(lane->reduce_rows[slot->reduction - PRIM_REDUCE_SUM], joined, parts, workers, count);
+    call_unary(lane->accumulate_rows[slot->reduction - PRIM_REDUCE_SUM], joined, parts, workers,
+               count);
 }
 
 static Status report_failure(const TileJob *job)
