@@ -62,6 +62,8 @@ def elementwise_cases():
     yield Case("gelu", lambda t: F.gelu(t, approximate="tanh"))
     yield Case("geluerf", F.gelu)
     yield Case("swish", F.silu)
+    for name, peer in (("Elu", F.elu), ("Softplus", F.softplus), ("HardSwish", F.hardswish)):
+        yield Case(f"onnx.{name}", peer, (Operand(low=-4, high=4),))
     yield Case("clip", lambda t: t.clamp(2, 5), attrs={"min": 2, "max": 5}, dtypes=REALS)
     for name in ("add", "sub", "mul"):
         yield Case(name, getattr(torch, name), (X, X), dtypes=REALS + COMPLEX)
@@ -70,15 +72,16 @@ def elementwise_cases():
     yield Case("div", lambda x, y: x.div(y, rounding_mode="trunc"), (X, X), dtypes=INTEGERS)
     for name in ("fmod", "pow", "maximum", "minimum", "less", "greater_equal"):
         yield Case(name, getattr(torch, name), (X, X), dtypes=REALS)
-    yield Case("pow", lambda t: t**3, literals=(3,))
+    for exponent in (3, 0.5, -0.5, -1, -2):
+        yield Case("pow", lambda t, e=exponent: t**e, literals=(exponent,))
     yield Case("atan2", torch.atan2, (X, X))
     yield Case("equal", torch.eq, (X, X), dtypes=REALS)
     yield Case("bitwise_xor", torch.bitwise_xor, (X, X), dtypes=INTEGERS)
     yield Case("shift_left", torch.bitwise_left_shift, (X, X), dtypes=INTEGERS)
     yield Case("logical_and", torch.logical_and, (FLAGS, FLAGS), dtypes=("bool",))
     yield Case("where", torch.where, (FLAGS, X, X), dtypes=REALS + COMPLEX)
-    for target in ("float32", "float16", "int8", "int64", "bool"):
-        dtypes = tuple(dtype for dtype in REALS if dtype != target)
+    for target in (*REALS, "bool"):
+        dtypes = tuple(dtype for dtype in (*REALS, "bool") if dtype != target)
         wanted = getattr(torch, target)
         yield Case(
             "cast", lambda t, to=wanted: t.to(to), attrs={"data_type": target}, dtypes=dtypes
@@ -119,6 +122,8 @@ def reduction_cases():
             attrs={"dim": axis},
             dtypes=REALS,
         )
+        yield Case("argmax", lambda t, a=axis: t.argmax(a), (SHORT,), {"dim": axis}, ("float32",))
+        yield Case("cumsum", lambda t, a=axis: t.cumsum(a), (SHORT,), {"dim": axis})
         yield Case("softmax", lambda t, a=axis: t.softmax(a), attrs={"axis": axis})
         yield Case("log_softmax", lambda t, a=axis: t.log_softmax(a), attrs={"axis": axis})
     yield Case("softmax", lambda t: t.softmax(1), (SHORT,))
@@ -139,7 +144,15 @@ def reduction_cases():
 
 def movement_cases():
     sizes = ("float32", "float64", "float16", "int8")
-    yield Case("transpose", dense(torch.t), dtypes=sizes)
+    for shape in (WIDE, (262144, 3), (3, 262144)):
+        yield Case("transpose", dense(torch.t), (Operand(shape),), dtypes=sizes)
+    yield Case(
+        "transpose",
+        dense(lambda t: t.mT),
+        (Operand((65536, 4, 4)),),
+        {"permutation": (0, 2, 1)},
+        ("float32",),
+    )
     for order in ((0, 2, 3, 1), (3, 2, 1, 0), (1, 0, 2, 3)):
         yield Case(
             "transpose",
@@ -161,8 +174,19 @@ def movement_cases():
             lambda t, m=mode: F.pad(t, (2, 2, 2, 2), m),
             (Operand(IMAGES),),
             {"pads": [2, 2, 2, 2]},
-            ("float32",),
+            ("float32", "float64", "float16"),
         )
+    for width in (4, 16):
+        rows, picks = Operand((1024, width)), Operand((2**20 // width,), "int64", 0, 1024)
+        yield Case("gather", lambda t, i: t.index_select(0, i), (rows, picks), dtypes=sizes)
+    yield Case("onnx.GatherElements", lambda t, i: t.gather(1, i), (X, PLACES), {"axis": 1}, sizes)
+    yield Case(
+        "scatter_reduce",
+        lambda v, i, t: t.index_add(0, i, v),
+        (SHORT, Operand((262144,), "int64", 0, 1024), Operand((1024, 4))),
+        {"reduction": "sum"},
+        ("float32",),
+    )
     for axis in (0, 1):
         yield Case(
             "gather", lambda t, i, a=axis: t.index_select(a, i), (X, PICKS), {"axis": axis}, sizes
@@ -210,9 +234,14 @@ def layer_cases():
         ((1024,), WIDE),
         ((4096, 8, 8), (4096, 8, 8)),
         ((16, 65536), (65536, 16)),
+        ((65536, 3, 3), (65536, 3, 1)),
     ):
         yield Case(
             "matmul", torch.matmul, (Operand(left), Operand(right)), dtypes=("float32", "float64")
+        )
+    for left, right in ((WIDE, (1024,)), ((4096, 1, 64), (4096, 64, 1))):
+        yield Case(
+            "matmul", torch.matmul, (Operand(left), Operand(right)), dtypes=("float16", "bfloat16")
         )
     images, filters = Operand(IMAGES), Operand((32, 32, 3, 3), low=0, high=0.1)
     yield Case("conv", F.conv2d, (images, filters), dtypes=("float32", "float64", "bfloat16"))
@@ -222,6 +251,12 @@ def layer_cases():
         (images, filters),
         {"stride": [2, 2]},
         ("float32",),
+    )
+    yield Case(
+        "onnx.GridSample",
+        lambda t, grid: F.grid_sample(t, grid, align_corners=False),
+        (images, Operand((8, 56, 56, 2), low=-1, high=1)),
+        dtypes=("float32",),
     )
     window = {"kernel_size": [3, 3], "stride": [2, 2]}
     yield Case("max_pool", lambda t: F.max_pool2d(t, 3, 2), (images,), window)

@@ -92,7 +92,8 @@ def main():
                 ratios.append(peer_seconds(case, tensors) / ours)
                 cells.append(f"{dtype} {ratios[-1]:.2f}x{' CLIFF' if ratios[-1] < CLIFF else ''}")
             shapes = " ".join(str(list(operand.shape)) for operand in case.operands[:2])
-            print(f"{case.op} {shapes} {case.attrs or ''}: {', '.join(cells)}", flush=True)
+            settings = case.attrs or case.literals or ""
+            print(f"{case.op} {shapes} {settings}: {', '.join(cells)}", flush=True)
     cliffs = sum(ratio < CLIFF for ratio in ratios)
     mean = math.exp(sum(map(math.log, ratios)) / len(ratios))
     print(f"{len(ratios)} cases, {cliffs} cliffs: mean {mean:.2f}x, least {min(ratios):.2f}x")
