@@ -189,7 +189,9 @@ static Value *merge_transpose(Builder *b, const Node *node)
 /* Each element of a matrix times a column is a sum along one of its rows. */
 static Value *row_sums(Builder *b, Value *matrix, Value *row)
 {
-    return ir_reduce(b, PRIM_REDUCE_SUM, ir_mul(b, matrix, row), 1U << (rank_of(matrix) - 1));
+    Value *terms = ir_mul(b, ir_widen(b, matrix), ir_widen(b, row));
+    Value *sums = ir_reduce(b, PRIM_REDUCE_SUM, terms, 1U << (rank_of(matrix) - 1));
+    return ir_convert(b, sums, dtype_of(matrix));
 }
 
 /* The kernel reads its left factor with any strides, but has to repack a transposed right one.
@@ -225,10 +227,9 @@ static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_t
     Value *right = node->in.items[1];
     if (is_thin(node))
         return NULL;
-    bool sums_in_its_dtype = lane_dtype(dtype_of(left)) == dtype_of(left);
-    if (sums_in_its_dtype && dim_of(right, -1) == 1 && !has_transposed_matrices(left))
+    if (dim_of(right, -1) == 1 && !has_transposed_matrices(left))
         return row_sums(b, left, transpose_matrices(b, right));
-    if (sums_in_its_dtype && dim_of(left, -2) == 1 && has_transposed_matrices(right))
+    if (dim_of(left, -2) == 1 && has_transposed_matrices(right))
         return transpose_matrices(b, row_sums(b, transpose_matrices(b, right), left));
     bool is_column = dim_of(right, -1) == 1 && dim_of(left, -2) > 1;
     return is_column || turning_spares_a_transposition(left, right) ||

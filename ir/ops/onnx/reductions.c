@@ -50,8 +50,12 @@ static Value *shifted(Builder *b, Value *x, int axis, int64_t distance, double f
 /* Each round doubles how far back a product reaches. */
 static Value *running_product(Builder *b, Value *x, int axis)
 {
-    for (int64_t reach = 1; reach < dim_of(x, axis); reach *= 2)
-        x = ir_mul(b, x, shifted(b, x, axis, reach, 1));
+    for (int64_t reach = 1; reach < dim_of(x, axis); reach *= 2) {
+        int64_t rest = dim_of(x, axis) - reach;
+        Value *longer = ir_mul(b, ir_slice_axis(b, x, axis, reach, rest, 1),
+                               ir_slice_axis(b, x, axis, 0, rest, 1));
+        x = ir_concat(b, VALUES(ir_slice_axis(b, x, axis, 0, reach, 1), longer), axis);
+    }
     return x;
 }
 

@@ -123,6 +123,10 @@ static Task *add_opaque(Selector *s, StepKind step, const View *reads, int count
 static View select_take(Selector *s, const Type *type)
 {
     View reads[] = {operand_view(s, 0), operand_view(s, 1)};
+    /* Rows that lie across the grain are cheaper to transpose once, if most of them are taken. */
+    bool is_crosswise = reads[0].dims[2] > 1 && reads[0].strides[2] > 1 && reads[0].strides[1] == 1;
+    if (is_crosswise && 2 * type->shape.dims[1] >= reads[0].dims[1])
+        reads[0] = whole_view_of(s, s->node->in.items[0]);
     return add_result(s, add_opaque(s, STEP_TAKE, reads, 2), type->dtype, &type->shape);
 }
 

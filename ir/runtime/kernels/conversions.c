@@ -42,7 +42,7 @@ INLINE I32 clamped_F64(const char *source, double least, double greatest)
     return __builtin_shufflevector(halves[0], halves[1], EACH_LANE(SAME_LANE, 0));
 }
 
-/* Floats hold both ends of a narrow integer, so they can be clamped before they are converted.
+/* Floats that hold both ends of a narrower integer can be clamped before they are converted.
  * The compiler would make branches of that, and vectorize them poorly. */
 typedef struct Saturation {
     Clamp clamp;
@@ -55,7 +55,8 @@ typedef struct Saturation {
 INLINE Bits saturate(Saturation how, const char *source)
 {
     Bits words = (Bits)how.clamp(source, how.least, how.greatest);
-    return narrow_words(words & (uint32_t)(how.greatest - how.least), how.to_size);
+    uint32_t kept = (uint32_t)how.greatest - (uint32_t)how.least;
+    return how.to_size == 4 ? words : narrow_words(words & kept, how.to_size);
 }
 
 INLINE void saturate_row(Saturation how, char *target, const char *source, int64_t count)
@@ -100,7 +101,6 @@ INLINE void saturate_row(Saturation how, char *target, const char *source, int64
     DEFINE_NARROW_SATURATION(V##_to_I16, V, int16_t, INT16_MIN, INT16_MAX)  \
     DEFINE_NARROW_SATURATION(V##_to_U8, V, uint8_t, 0, UINT8_MAX)           \
     DEFINE_NARROW_SATURATION(V##_to_U16, V, uint16_t, 0, UINT16_MAX)        \
-    DEFINE_SATURATION(V##_to_I32, T, int32_t, INT32_MIN, INT32_MAX, 0x1p31) \
     DEFINE_SATURATION(V##_to_I64, T, int64_t, INT64_MIN, INT64_MAX, 0x1p63) \
     DEFINE_SATURATION(V##_to_U32, T, uint32_t, 0, UINT32_MAX, 0x1p32)       \
     DEFINE_SATURATION(V##_to_U64, T, uint64_t, 0, UINT64_MAX, 0x1p64)       \
@@ -110,7 +110,7 @@ INLINE void saturate_row(Saturation how, char *target, const char *source, int64
     {                                                                       \
         convert_to[DTYPE_INT8] = V##_to_I8;                                 \
         convert_to[DTYPE_INT16] = V##_to_I16;                               \
-        convert_to[DTYPE_INT32] = V##_to_I32;                               \
+        convert_to[DTYPE_INT32] = int32_from_##V;                           \
         convert_to[DTYPE_INT64] = V##_to_I64;                               \
         convert_to[DTYPE_UINT8] = V##_to_U8;                                \
         convert_to[DTYPE_UINT16] = V##_to_U16;                              \
@@ -118,6 +118,16 @@ INLINE void saturate_row(Saturation how, char *target, const char *source, int64
         convert_to[DTYPE_UINT64] = V##_to_U64;                              \
         fill_floats_and_bool_##V(convert_to);                               \
     }
+
+/* The commonest of these earns vector code too. 2^31 - 128 is the last float32 that fits. */
+INLINE I32 saturated_int32(F32 x)
+{
+    I32 inside = clamped_F32((const char *)&x, INT32_MIN, 0x1p31 - 128);
+    return inside | ((x >= 0x1p31F) & INT32_MAX);
+}
+
+VECTOR_KERNEL(int32_from, F32, 1, saturated_int32(a))
+DEFINE_NARROW_SATURATION(int32_from_F64, F64, int32_t, INT32_MIN, INT32_MAX)
 
 DEFINE_FROM_FLOAT(F32, float)
 DEFINE_FROM_FLOAT(F64, double)
@@ -171,6 +181,7 @@ void FOR_THIS_ISA(fill_conversions)(Kernels *table)
     fill_I16(table->lanes[DTYPE_INT16].convert_to);
     fill_I32(table->lanes[DTYPE_INT32].convert_to);
     fill_I64(table->lanes[DTYPE_INT64].convert_to);
+    fill_U8(table->lanes[DTYPE_BOOL].convert_to);
     fill_U8(table->lanes[DTYPE_UINT8].convert_to);
     fill_U16(table->lanes[DTYPE_UINT16].convert_to);
     fill_U32(table->lanes[DTYPE_UINT32].convert_to);

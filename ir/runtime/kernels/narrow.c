@@ -133,6 +133,25 @@ HALVES_KERNEL(decode_float16, uint16_t, float, from_halves, decode)
 HALVES_KERNEL(encode_float16, float, uint16_t, to_halves, encode)
 VECTOR_KERNEL(round_float16, F32, 1, from_halves(to_halves(a)))
 #define round_float16 round_float16_F32
+
+/* Arithmetic on stored values, in one pass where widening and rounding would make it four. */
+#define FLOAT16_ARITHMETIC(name, operator)                                                        \
+    INLINE Bits name##_halves(U16 x, U16 y)                                                       \
+    {                                                                                             \
+        Halves lower = to_halves(from_halves(HALF_OF(x, 0)) operator from_halves(HALF_OF(y, 0))); \
+        Halves upper = to_halves(from_halves(HALF_OF(x, 1)) operator from_halves(HALF_OF(y, 1))); \
+        return (Bits)__builtin_shufflevector(lower, upper, EACH_LANE(HALF_LANE, 0),               \
+                                             EACH_LANE(HALF_LANE, 1));                            \
+    }                                                                                             \
+    VECTOR_KERNEL(name##_float16, U16, 2, name##_halves(a, b))
+
+#define HALF_LANE(i, half) ((i) + (half)*LANE_COUNT(F32))
+#define HALF_OF(x, half) __builtin_shufflevector(x, x, EACH_LANE(HALF_LANE, half))
+
+FLOAT16_ARITHMETIC(add, +)
+FLOAT16_ARITHMETIC(sub, -)
+FLOAT16_ARITHMETIC(mul, *)
+FLOAT16_ARITHMETIC(div, /)
 #else
 DEFINE_FLOAT(float16, uint16_t, FLOAT16)
 #endif
@@ -203,6 +222,13 @@ void FOR_THIS_ISA(fill_narrow)(Kernels *table)
     fill_dtype(table, DTYPE_FLOAT8_152, KERNELS_OF(float8_152));
     fill_dtype(table, DTYPE_FLOAT16, KERNELS_OF(float16));
     fill_dtype(table, DTYPE_BFLOAT16, KERNELS_OF(bfloat16));
+#ifdef X86
+    Kernel *float16 = table->lanes[DTYPE_FLOAT16].apply;
+    float16[PRIM_ADD] = add_float16_U16;
+    float16[PRIM_SUB] = sub_float16_U16;
+    float16[PRIM_MUL] = mul_float16_U16;
+    float16[PRIM_DIV] = div_float16_U16;
+#endif
     table->lanes[DTYPE_INT32].convert_to[DTYPE_BFLOAT16] = int32_to_bfloat16;
     for (DType half = DTYPE_FLOAT16; half <= DTYPE_BFLOAT16; half++) {
         table->lanes[half].apply[PRIM_NEGATE] = flip_sign_U16;

@@ -2,7 +2,8 @@
 #include "ir/runtime/parallel.h"
 
 enum {
-    COLUMN_GRANULE = 16
+    COLUMN_GRANULE = 16,
+    NARROWEST_VECTOR_ROW = 8
 };
 
 typedef struct Job {
@@ -12,14 +13,26 @@ typedef struct Job {
     const Kernels *kernels;
 } Job;
 
-#define DEFINE_SCAN(name, T, Total)                            \
-    static void name(void *out, const void *in, int64_t count) \
-    {                                                          \
-        Total total = ((T *)out)[0] = ((const T *)in)[0];      \
-        for (int64_t i = 1; i < count; i++) {                  \
-            total += ((const T *)in)[i];                       \
-            ((T *)out)[i] = (T)total;                          \
-        }                                                      \
+/* Scans `batches` blocks of [length, width] an element at a time, for a width below a vector's. */
+typedef void (*Scan)(void *target, const void *source, int64_t batches, int64_t length,
+                     int64_t width);
+
+#define DEFINE_SCAN(name, T, Total)                                                     \
+    static void name(void *target, const void *source, int64_t batches, int64_t length, \
+                     int64_t width)                                                     \
+    {                                                                                   \
+        int64_t count = length * width;                                                 \
+        for (int64_t column = 0; column < width; column++) {                            \
+            for (int64_t batch = 0; batch < batches; batch++) {                         \
+                T *out = (T *)target + batch * count;                                   \
+                const T *in = (const T *)source + batch * count;                        \
+                Total total = out[column] = in[column];                                 \
+                for (int64_t at = column + width; at < count; at += width) {            \
+                    total += in[at];                                                    \
+                    out[at] = (T)total;                                                 \
+                }                                                                       \
+            }                                                                           \
+        }                                                                               \
     }
 
 DEFINE_SCAN(scan_float32, float, double)
@@ -27,7 +40,7 @@ DEFINE_SCAN(scan_float64, double, double)
 DEFINE_SCAN(scan_32_bits, uint32_t, uint32_t)
 DEFINE_SCAN(scan_64_bits, uint64_t, uint64_t)
 
-static void (*const scans[DTYPE_COUNT])(void *, const void *, int64_t) = {
+static const Scan scans[DTYPE_COUNT] = {
     [DTYPE_FLOAT32] = scan_float32, [DTYPE_FLOAT64] = scan_float64, [DTYPE_INT32] = scan_32_bits,
     [DTYPE_UINT32] = scan_32_bits,  [DTYPE_INT64] = scan_64_bits,   [DTYPE_UINT64] = scan_64_bits,
 };
@@ -56,14 +69,17 @@ static void work(void *context, Worker worker)
         batches = worker_share(worker, dims[0], 1);
     else
         columns = worker_share(worker, dims[2], COLUMN_GRANULE);
+    if (columns.start == columns.end)
+        return;
 
-    for (int64_t o = batches.start; o < batches.end && columns.start < columns.end; o++) {
-        int64_t offset = o * dims[1] * dims[2] * dtype_size(dtype);
-        if (dims[2] == 1 && scans[dtype])
-            scans[dtype](job->out + offset, job->in + offset, dims[1]);
-        else
-            scan_rows(job, offset, columns);
+    int64_t batch_bytes = dims[1] * dims[2] * dtype_size(dtype);
+    if (dims[2] < NARROWEST_VECTOR_ROW && scans[dtype]) {
+        int64_t offset = batches.start * batch_bytes;
+        scans[dtype](job->out + offset, job->in + offset, range_length(batches), dims[1], dims[2]);
+        return;
     }
+    for (int64_t o = batches.start; o < batches.end; o++)
+        scan_rows(job, o * batch_bytes, columns);
 }
 
 static Status run(const Step *step, const void *prepared, const Frame *frame)

@@ -107,6 +107,8 @@ FLOAT_LOOPS(float)
 FLOAT_LOOPS(double)
 INTEGER_LOOPS(int32_t)
 INTEGER_LOOPS(int64_t)
+INTEGER_LOOPS(uint32_t)
+INTEGER_LOOPS(uint64_t)
 ELEMENT_LOOP(set_1, uint8_t, y)
 ELEMENT_LOOP(set_2, uint16_t, y)
 ELEMENT_LOOP(set_4, uint32_t, y)
@@ -121,6 +123,8 @@ static LineLoop loop_for(const Indexing *job)
         [DTYPE_FLOAT64] = {sum_double, prod_double, max_double, min_double},
         [DTYPE_INT32] = {sum_int32_t, prod_int32_t, max_int32_t, min_int32_t},
         [DTYPE_INT64] = {sum_int64_t, prod_int64_t, max_int64_t, min_int64_t},
+        [DTYPE_UINT32] = {sum_uint32_t, prod_uint32_t, max_uint32_t, min_uint32_t},
+        [DTYPE_UINT64] = {sum_uint64_t, prod_uint64_t, max_uint64_t, min_uint64_t},
     };
     return job->mode == SCATTER_SET ? setters[job->size] : combiners[job->dtype][job->mode];
 }
@@ -161,7 +165,7 @@ static void scatter_batch(const Indexing *job, LineLoop loop, int64_t o, Range c
     } else if (loop) {
         scatter_across(job, loop, o, columns);
     } else {
-        /* The other dtypes are rare here, and call a kernel for each element. */
+        /* Complex numbers are rare here, and call a kernel for each element. */
         for (int64_t i = columns.start; i < columns.end; i++)
             scatter_rows(job, o, (Range){i, i + 1});
     }
