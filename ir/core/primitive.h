@@ -37,6 +37,7 @@ typedef enum Primitive {
     PRIM_ACOSH,
     PRIM_ATANH,
     PRIM_ERF,
+    PRIM_NORMAL_CDF, /* Of the standard normal distribution. */
     PRIM_SIGMOID,
     PRIM_GELU,       /* The tanh form. */
     PRIM_GELU_SLOPE, /* Its derivative. */

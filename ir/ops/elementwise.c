@@ -17,12 +17,10 @@ static void relu_gradient(Builder *b, const Node *node, Gradient *g)
     g->dx[0] = ir_zero_if(b, ir_binary(b, PRIM_LESS_EQUAL, y, ir_number(b, y, 0)), g->dy[0]);
 }
 
-/* x (1 + erf(x / sqrt(2))) / 2 */
 static void geluerf_decompose(Builder *b, const Node *node, Values *results)
 {
     Value *x = wide_operand(b, node, 0);
-    Value *odd_part = ir_unary(b, PRIM_ERF, ir_scale(b, x, M_SQRT1_2));
-    give_narrowed(b, node, results, ir_mul(b, x, ir_offset(b, ir_scale(b, odd_part, 0.5), 0.5)));
+    give_narrowed(b, node, results, ir_mul(b, x, ir_unary(b, PRIM_NORMAL_CDF, x)));
 }
 
 static void swish_decompose(Builder *b, const Node *node, Values *results)

@@ -170,6 +170,21 @@ static void erf_gradient(Builder *b, const Node *node, Gradient *g)
     chain_slope(b, node, g, ir_scale(b, ir_unary(b, PRIM_EXP, exponent), M_2_SQRTPI));
 }
 
+/* (1 + erf(x / sqrt(2))) / 2 */
+static void normal_cdf_decompose(Builder *b, const Node *node, Values *results)
+{
+    Value *odd_part = ir_unary(b, PRIM_ERF, ir_scale(b, wide_operand(b, node, 0), M_SQRT1_2));
+    give_narrowed(b, node, results, ir_offset(b, ir_scale(b, odd_part, 0.5), 0.5));
+}
+
+/* exp(-x^2 / 2) / sqrt(2 pi) */
+static void normal_cdf_gradient(Builder *b, const Node *node, Gradient *g)
+{
+    Value *exponent = ir_scale(b, ir_square(b, wide_operand(b, node, 0)), -0.5);
+    chain_slope(b, node, g,
+                ir_scale(b, ir_unary(b, PRIM_EXP, exponent), M_2_SQRTPI * M_SQRT1_2 / 2));
+}
+
 /* y (1 - y) */
 static void sigmoid_gradient(Builder *b, const Node *node, Gradient *g)
 {
@@ -275,6 +290,8 @@ const OpDef unary_ops[] = {
      .gradient = sigmoid_gradient},
     {FUNCTION("gelu", PRIM_GELU, "GELU in its tanh form.", ""), .flags = OP_HAS_TWIN,
      .decompose = gelu_decompose, .gradient = gelu_gradient},
+    {FUNCTION("prim.normal_cdf", PRIM_NORMAL_CDF, "The standard normal distribution.", ""),
+     .flags = OP_INTERNAL, .decompose = normal_cdf_decompose, .gradient = normal_cdf_gradient},
     {FUNCTION("prim.gelu_slope", PRIM_GELU_SLOPE, "The derivative of gelu.", ""),
      .flags = OP_INTERNAL, .decompose = gelu_slope_decompose, .gradient = gelu_slope_gradient},
     {0},

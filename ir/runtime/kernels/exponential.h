@@ -82,4 +82,18 @@ INLINE F32 error_function(F32 x)
     return with_sign_F32(SELECT(magnitude < 1, near, far), x);
 }
 
+/* The tail beyond |x| is 2 to a polynomial, which is fitted for the absolute error of |x| times the
+ * tail. It has underflowed by the end of the clamp. */
+INLINE F32 normal_distribution(F32 x)
+{
+    F32 log_tail = POLYNOMIAL(clamp_F32(absolute_F32(x), 0, 11.5), -1.36150675e-06F,
+                              2.26086049e-05F, -0.000111340145F, -0.000304045272F, 0.00726062618F,
+                              -0.0526152775F, -0.459175766F, -1.15110803F, -1.0F);
+    F32 whole = (log_tail + 0x1.8p23F) - 0x1.8p23F;
+    F32 power = POLYNOMIAL(log_tail - whole, 0.00132647424F, 0.00967151765F, 0.0555073358F,
+                           0.240222424F, 0.693147004F, 1.0F);
+    F32 tail = scale_by_power_of_two(power, whole);
+    return SELECT(x < 0, tail, 1 - tail);
+}
+
 #endif

@@ -41,6 +41,8 @@ DEEP_VECTOR_KERNEL(tanh, F32, 1, hyperbolic_tangent(a))
 VECTOR_KERNEL(tanh, F64, 1, SLEEF_F64(tanh, _u10)(a))
 DEEP_VECTOR_KERNEL(erf, F32, 1, error_function(a))
 VECTOR_KERNEL(erf, F64, 1, SLEEF_F64(erf, _u10)(a))
+DEEP_VECTOR_KERNEL(normal_cdf, F32, 1, normal_distribution(a))
+VECTOR_KERNEL(normal_cdf, F64, 1, SLEEF_F64(erf, _u10)(a *M_SQRT1_2) * 0.5 + 0.5)
 
 #define FROM_SLEEF(name, arity, ...)                                    \
     VECTOR_KERNEL(name, F32, arity, SLEEF_F32(name, _u10)(__VA_ARGS__)) \
@@ -175,6 +177,7 @@ static const struct {
     [PRIM_ACOSH] = BOTH(acosh),
     [PRIM_ATANH] = BOTH(atanh),
     [PRIM_ERF] = BOTH(erf),
+    [PRIM_NORMAL_CDF] = BOTH(normal_cdf),
     [PRIM_SIGMOID] = BOTH(sigmoid),
     [PRIM_GELU] = BOTH(gelu),
     [PRIM_GELU_SLOPE] = BOTH(gelu_slope),

@@ -6,8 +6,8 @@
 #include "tests/support/run.h"
 #include "tests/support/suite.h"
 
-static const Primitive functions[] = {PRIM_EXPM1,   PRIM_LOG1P, PRIM_LOG2,
-                                      PRIM_SIGMOID, PRIM_GELU,  PRIM_GELU_SLOPE};
+static const Primitive functions[] = {PRIM_EXPM1, PRIM_LOG1P,      PRIM_LOG2,      PRIM_SIGMOID,
+                                      PRIM_GELU,  PRIM_GELU_SLOPE, PRIM_NORMAL_CDF};
 
 typedef struct Case {
     Builder *builder;

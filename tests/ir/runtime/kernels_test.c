@@ -20,6 +20,11 @@ static double sigmoid(double x)
     return 1 / (1 + exp(-x));
 }
 
+static double normal_cdf(double x)
+{
+    return erfc(-x * M_SQRT1_2) / 2;
+}
+
 static double gelu(double x)
 {
     return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
@@ -42,6 +47,7 @@ static const Function functions[] = {
     {PRIM_EXP, exp, 88, 2, FLT_TRUE_MIN},
     {PRIM_TANH, tanh, 12, 3.5},
     {PRIM_ERF, erf, 6, 3},
+    {PRIM_NORMAL_CDF, normal_cdf, 14, 2, 3e-8},
     {PRIM_SIGMOID, sigmoid, 80, 3},
     {PRIM_GELU, gelu, 12, 3, 1e-7},
     {PRIM_GELU_SLOPE, gelu_slope, 40, 3, 2e-6},
@@ -74,7 +80,7 @@ START_TEST(own_functions_keep_special_values)
     } cases[] = {
         {PRIM_EXP, {0, INFINITY, 1, NAN}},    {PRIM_TANH, {-1, 1, -0.0F, NAN}},
         {PRIM_ERF, {-1, 1, -0.0F, NAN}},      {PRIM_SIGMOID, {0, 1, 0.5F, NAN}},
-        {PRIM_GELU_SLOPE, {0, 1, 0.5F, NAN}},
+        {PRIM_GELU_SLOPE, {0, 1, 0.5F, NAN}}, {PRIM_NORMAL_CDF, {0, 1, 0.5F, NAN}},
     };
     float x[] = {-INFINITY, INFINITY, -0.0F, NAN};
     float y[4];
