@@ -51,7 +51,7 @@ static Part part_of(Value *value, int axis)
 /* The tensor that `value` is a concat of parts of, if there is just one. */
 static Value *sole_source(const Value *value)
 {
-    if (!value || value_primitive(value) != PRIM_CONCAT)
+    if (value_primitive(value) != PRIM_CONCAT)
         return NULL;
     int axis = joined_axis(value->producer);
     Value *source = part_of(operand(value->producer, 0), axis).source;
@@ -94,7 +94,7 @@ static Value *gather_once(Builder *b, Value *x, const Node *inner, const Node *o
 static bool gather_joins(Builder *b, Node *node, Values *results, void *has_changed)
 {
     const Value *inner = node->op->primitive == PRIM_CONCAT ? sole_source(node_result(node)) : NULL;
-    Value *x = sole_source(inner);
+    Value *x = inner ? sole_source(inner) : NULL;
     if (!x || count_of(x) < FEWEST_ELEMENTS || count_of(node_result(node)) < FEWEST_ELEMENTS)
         return false;
     int inner_axis = joined_axis(inner->producer);

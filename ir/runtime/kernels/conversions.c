@@ -64,7 +64,7 @@ INLINE void saturate_row(Saturation how, char *target, const char *source, int64
     int64_t at = 0;
     for (; at + WORDS <= count; at += WORDS) {
         Bits packed = saturate(how, source + at * how.from_size);
-        memcpy(target + at * how.to_size, &packed, (size_t)(WORDS * how.to_size));
+        memcpy(target + at * how.to_size, &packed, WORDS * (size_t)how.to_size);
     }
     if (at == count)
         return;
