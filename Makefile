@@ -23,11 +23,17 @@ files = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
 sources = $(call files,$(1),*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
+IS_CLANG := $(findstring clang,$(CC))
+IS_X86 := $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null))
+
+# GCC would clear each shape and node with `rep stos`, whose start-up is a tenth of a compile.
+SCALAR_FLAGS := $(if $(IS_X86),$(if $(IS_CLANG),,-mstringop-strategy=libcall))
+
 # Each vector kernel is one source, built once for each instruction set.
 KERNEL_SOURCES := $(call sources,ir/runtime/kernels)
 KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize -g1 \
-	$(if $(findstring clang,$(CC)),,-fschedule-insns -fsched-pressure)
-ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
+	$(if $(IS_CLANG),,-fschedule-insns -fsched-pressure)
+ISAS := baseline $(if $(IS_X86),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/%.$(isa).o))
@@ -68,7 +74,7 @@ help: ## List the targets.
 
 $(BUILD)/%.o: %.c | $(ONNX_MESSAGES).h
 	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	$(COMPILE) $(SCALAR_FLAGS) -c $< -o $@
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/api/routes/inspector.o: $(wildcard api/inspector/*)

@@ -85,7 +85,7 @@ __attribute__((cold)) static void *grow_or_bail(Arena *arena, size_t bytes)
     return block;
 }
 
-void *arena_reserve(Arena *arena, size_t bytes)
+inline void *arena_reserve(Arena *arena, size_t bytes)
 {
     return bytes < arena->room ? take(arena, bytes) : grow_or_bail(arena, bytes);
 }

@@ -22,13 +22,17 @@ int op_attr_count(const OpDef *op)
     return count;
 }
 
+static const Slot *slot_among(const Slot *slots, int count, int index)
+{
+    if (index < count)
+        return &slots[index];
+    bool has_variadic = count > 0 && (slots[count - 1].flags & SLOT_VARIADIC);
+    return has_variadic ? &slots[count - 1] : NULL;
+}
+
 const Slot *op_slot(const OpDef *op, int index)
 {
-    int count = op_slot_count(op);
-    if (index < count)
-        return &op->slots[index];
-    bool has_variadic = count > 0 && (op->slots[count - 1].flags & SLOT_VARIADIC);
-    return has_variadic ? &op->slots[count - 1] : NULL;
+    return slot_among(op->slots, op_slot_count(op), index);
 }
 
 int op_attr_index(const OpDef *op, const char *name)
@@ -68,16 +72,15 @@ static NameList dtype_names(DTypeSet dtypes)
     return list;
 }
 
-static void check_operand_count(const Node *node)
+static void check_operand_count(const Node *node, int slot_count)
 {
     const OpDef *op = node->op;
-    int slot_count = op_slot_count(op);
-    if (node->operand_count > slot_count && !op_slot(op, slot_count))
+    if (node->operand_count > slot_count && !slot_among(op->slots, slot_count, slot_count))
         bail(STATUS_BAD_SIGNATURE, "got %d inputs, but takes %d (%s)", node->operand_count,
              slot_count, slot_names(op).text);
 
     for (int i = 0; i < slot_count || i < node->operand_count; i++) {
-        const Slot *slot = op_slot(op, i);
+        const Slot *slot = slot_among(op->slots, slot_count, i);
         bool is_hole_in_list = (slot->flags & SLOT_VARIADIC) && i < node->operand_count;
         bool may_be_missing = (slot->flags & SLOT_OPTIONAL) && !is_hole_in_list;
         if (!node_operand(node, i) && !may_be_missing)
@@ -86,12 +89,12 @@ static void check_operand_count(const Node *node)
     }
 }
 
-static void check_operand_dtypes(const Node *node)
+static void check_operand_dtypes(const Node *node, int slot_count)
 {
     const Value *leader = NULL;
     for (int i = 0; i < node->operand_count; i++) {
         const Value *operand = node->in.items[i];
-        const Slot *slot = op_slot(node->op, i);
+        const Slot *slot = slot_among(node->op->slots, slot_count, i);
         if (!operand)
             continue;
         if (!dtype_in(dtype_of(operand), slot->dtypes))
@@ -108,15 +111,16 @@ static void check_operand_dtypes(const Node *node)
     }
 }
 
-static void check_known_operands(const Node *node)
+static void check_known_operands(const Node *node, int slot_count)
 {
     for (int i = 0; i < node->operand_count; i++) {
         const Value *operand = node->in.items[i];
-        if (!operand || operand->known || !(op_slot(node->op, i)->flags & SLOT_KNOWN))
+        const Slot *slot = slot_among(node->op->slots, slot_count, i);
+        if (!operand || operand->known || !(slot->flags & SLOT_KNOWN))
             continue;
         fail(attempt_error(), STATUS_UNSUPPORTED,
              "input %d (%s): shapes are static, so %s must follow from small constants alone", i,
-             op_slot(node->op, i)->name, value_label(operand));
+             slot->name, value_label(operand));
         error_add_text(attempt_error(), "tensor", value_label(operand));
         bail_again();
     }
@@ -124,9 +128,10 @@ static void check_known_operands(const Node *node)
 
 void node_check_signature(const Node *node)
 {
-    check_operand_count(node);
-    check_operand_dtypes(node);
-    check_known_operands(node);
+    int slot_count = op_slot_count(node->op);
+    check_operand_count(node, slot_count);
+    check_operand_dtypes(node, slot_count);
+    check_known_operands(node, slot_count);
     const AttrSpec *specs = node->op->attrs;
     for (int i = 0; specs && specs[i].name; i++) {
         if ((specs[i].flags & ATTR_REQUIRED) && node->attrs[i].kind == ATTR_ABSENT)

@@ -88,8 +88,11 @@ Status json_parse(Arena *arena, const char *text, size_t size, json_t **root, Er
 json_t *json_parse_or_bail(Arena *arena, const char *text, size_t size)
 {
     json_t *root;
-    or_bail(json_parse(arena, text, size, &root, attempt_error()));
-    return root;
+    Error error;
+    if (json_parse(arena, text, size, &root, &error) == STATUS_OK)
+        return root;
+    *attempt_error() = error;
+    bail_again();
 }
 
 const char *json_kind_name(const json_t *value)

@@ -15,17 +15,25 @@ typedef struct CutList {
  * quote or bracket would often be mispredicted, so they are counted without one. */
 static const char *skip_value(const char *next, const char *end)
 {
-    static const int8_t opens[UCHAR_MAX + 1] = {['['] = 1, ['{'] = 1, [']'] = -1, ['}'] = -1};
+    static const struct Effect {
+        int8_t opens;
+        int8_t quotes; /* All ones, to flip a mask. */
+        int8_t separates;
+        bool escapes;
+    } effects[UCHAR_MAX + 1] = {
+        ['['] = {.opens = 1},       ['{'] = {.opens = 1},   [']'] = {.opens = -1},
+        ['}'] = {.opens = -1},      ['"'] = {.quotes = -1}, [','] = {.separates = 1},
+        ['\\'] = {.escapes = true},
+    };
     int64_t depth = 0;
-    int64_t outside_string = -1; /* A mask. */
+    int64_t outside_string = -1;
     for (; next < end; next++) {
-        if (*next == '\\' && next + 1 < end) {
-            next++;
-            continue;
-        }
-        outside_string ^= -(int64_t)(*next == '"');
-        depth += opens[(unsigned char)*next] & outside_string;
-        if (depth < ((*next == ',') & outside_string))
+        const struct Effect *effect = &effects[(unsigned char)*next];
+        outside_string ^= effect->quotes;
+        depth += effect->opens & outside_string;
+        if (depth < (effect->separates & outside_string))
+            break;
+        if (__builtin_expect(effect->escapes, false) && ++next == end)
             break;
     }
     return next;

@@ -11,16 +11,26 @@
 enum {
     FIRST_CAPACITY = 896,      /* With the ledger's header, still among malloc's quickest sizes. */
     SECOND_CAPACITY = 8 << 10, /* From here on, powers of two: see spares.h. */
+    LARGEST_ROUNDED_CAPACITY = 1 << 20,
+    SHORT_TEXT_BYTES = 64,
     LONGEST_INTEGER = 20
 };
 
+static size_t next_capacity(const Writer *writer, size_t needed)
+{
+    if (needed <= FIRST_CAPACITY)
+        return FIRST_CAPACITY;
+    if (needed > LARGEST_ROUNDED_CAPACITY)
+        return needed > 2 * writer->capacity ? needed : 2 * writer->capacity;
+    size_t capacity = SECOND_CAPACITY;
+    while (capacity < needed)
+        capacity *= 2;
+    return capacity;
+}
+
 __attribute__((cold)) static bool grow(Writer *writer, size_t size)
 {
-    size_t capacity = writer->capacity ? 2 * writer->capacity : FIRST_CAPACITY;
-    if (writer->capacity == FIRST_CAPACITY)
-        capacity = SECOND_CAPACITY;
-    if (capacity < writer->size + size)
-        capacity = writer->size + size;
+    size_t capacity = next_capacity(writer, writer->size + size);
     char *bytes = writer->refused ? NULL : memory_alloc(capacity);
     if (!bytes) {
         writer->refused = writer->refused ? writer->refused : capacity;
@@ -224,27 +234,11 @@ static void write_escape(Writer *writer, unsigned char byte)
         write_format(writer, "\\u%04x", byte < ' ' ? byte : 0xFFFD);
 }
 
-/* The usual case, in one pass. Returns false, and writes nothing, unless all is plain ASCII. */
-static bool write_quoted_ascii(Writer *writer, const char *text, size_t size)
-{
-    char *room = writer_reserve(writer, size + 2);
-    if (!room)
-        return false;
-    bool is_plain = true;
-    for (size_t i = 0; i < size; i++) {
-        is_plain &= is_plain_ascii((unsigned char)text[i]);
-        room[i + 1] = text[i];
-    }
-    room[0] = room[size + 1] = '"';
-    writer->size += is_plain ? size + 2 : 0;
-    return is_plain;
-}
-
-static void write_quoted(Writer *writer, const char *text, size_t size)
+void put_string_part(Writer *writer, const char *text, size_t size)
 {
     const unsigned char *next = (const unsigned char *)text;
     const unsigned char *end = next + size;
-    write_char(writer, '"');
+    put_open(writer, '"');
     while (next < end) {
         size_t plain = plain_size(next, (size_t)(end - next));
         write_bytes(writer, next, plain);
@@ -252,22 +246,32 @@ static void write_quoted(Writer *writer, const char *text, size_t size)
         if (next < end)
             write_escape(writer, *next++);
     }
-    write_char(writer, '"');
+    put_close(writer, '"');
 }
 
-void put_string_part(Writer *writer, const char *text, size_t size)
+/* Nearly every key and name, in one pass. Returns false, and writes nothing, for other text. */
+static bool put_short_ascii(Writer *writer, const char *text)
 {
     put_separator(writer);
-    if (!write_quoted_ascii(writer, text, size))
-        write_quoted(writer, text, size);
+    char *room = writer_reserve(writer, SHORT_TEXT_BYTES + 2);
+    if (!room)
+        return false;
+    size_t size = 0;
+    for (; size < SHORT_TEXT_BYTES && is_plain_ascii((unsigned char)text[size]); size++)
+        room[1 + size] = text[size];
+    if (text[size] != '\0')
+        return false;
+    room[0] = room[1 + size] = '"';
+    writer->size += size + 2;
+    return true;
 }
 
 void put_string(Writer *writer, const char *text)
 {
-    if (text)
-        put_string_part(writer, text, strlen(text));
-    else
+    if (!text)
         put_null(writer);
+    else if (!put_short_ascii(writer, text))
+        put_string_part(writer, text, strlen(text));
 }
 
 void put_json(Writer *writer, const char *json, size_t size)
