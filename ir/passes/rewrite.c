@@ -40,10 +40,13 @@ void rewrite_region(Module *module, Region *region, RewriteRule rule, void *cont
     Builder b = builder_for(module, region);
     b.decomposes_all = true;
     Nodes nodes = region->nodes;
-    region->nodes = (Nodes){NEW_ARRAY(b.arena, Node *, nodes.count), 0, nodes.count};
+    region->nodes = (Nodes){nodes.items};
 
     Values results = {0};
     FOR_EACH_NODE (node, nodes) {
+        /* The new list takes the places that have been read, until it outgrows them and moves. */
+        if (region->nodes.items == nodes.items)
+            region->nodes.capacity = node_at + 1;
         bring_up_to_date(&node->in);
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             rewrite_region(module, node->regions[i], rule, context);

@@ -321,6 +321,7 @@ static void code_plan(void *context)
              (long long)version, PLAN_VERSION);
 
     Plan *plan = c->plan;
+    map_reserve(c->arena, &c->text_numbers, (size_t)plan->buffers.count); /* None when reading. */
     CODE(c, plan->seed);
     CODE(c, plan->replicas);
     CODE_VEC(c, plan->inputs, code_port);

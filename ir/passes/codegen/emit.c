@@ -173,6 +173,8 @@ static void emit_block(Emitter *e, const Unit *unit, Block *block)
 static void emit_ports(Emitter *e, const Module *module, const Unit *main)
 {
     Plan *plan = e->plan;
+    plan->variables =
+        (Ports){NEW_ARRAY(e->arena, Port, module->variable_count), 0, module->variable_count};
     for (int i = 0; i < main->parameters.count; i++) {
         const Value *input = module->main.inputs.items[i];
         Port port = port_for(input->name, input);

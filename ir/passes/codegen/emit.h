@@ -4,10 +4,13 @@
 
 #include "ir/passes/codegen/fuse.h"
 
+typedef VEC(TileInstruction) TileInstructions;
+
 typedef struct Emitter {
     Arena *arena;
     Plan *plan;
     bool fuses;
+    TileInstructions room; /* Each program is built here, and then copied at its own size. */
 } Emitter;
 
 /* Gives the view's tensor a buffer if it has none. */

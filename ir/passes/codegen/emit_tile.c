@@ -18,7 +18,7 @@ typedef struct TileBuilder {
     const Group *group;
     Shape space;
     Step *step;
-    VEC(TileInstruction) instructions;
+    TileInstructions instructions;
     Views reads; /* With the axes of the space, as are the writes. */
     Ints read_instructions;
     Views writes;
@@ -260,10 +260,17 @@ static int64_t workspace_bytes(const Demands *demands, const Step *step)
            (step->kind == STEP_MATMUL ? matmul_workspace_bytes(demands->matmul, step) : 0);
 }
 
+static TileInstruction *keep_instructions(const TileBuilder *t)
+{
+    TileInstructions built = t->instructions;
+    t->e->room = (TileInstructions){built.items, 0, built.capacity};
+    return arena_copy(t->e->arena, built.items, (size_t)built.count * sizeof *built.items);
+}
+
 Step *emit_tile_step(Emitter *e, const Group *group)
 {
     const Task *matmul = group->demands.matmul;
-    TileBuilder t = {e, group, domain_shape(&group->demands.domain)};
+    TileBuilder t = {e, group, domain_shape(&group->demands.domain), .instructions = e->room};
     t.step = matmul ? emit_step(e, STEP_MATMUL, matmul)
                     : emit_step(e, STEP_TILE, group->tasks.items[group->tasks.count - 1]);
     FOR_EACH (task, group->tasks)
@@ -284,7 +291,7 @@ Step *emit_tile_step(Emitter *e, const Group *group)
     }
 
     const int64_t *dims = arena_copy(e->arena, t.space.dims, (size_t)t.space.rank * sizeof *dims);
-    TileProgram program = {t.space.rank, dims, t.instructions.count, t.instructions.items};
+    TileProgram program = {t.space.rank, dims, t.instructions.count, keep_instructions(&t)};
     t.step->tile = arena_copy(e->arena, &program, sizeof program);
     t.step->workspace_bytes += workspace_bytes(&group->demands, t.step);
     return t.step;
