@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/core/memory.h"
+#include "ir/runtime/balance.h"
 #include "ir/runtime/runner.h"
 
 enum {
@@ -184,6 +185,7 @@ static void load(void *context)
     stride += loader->threads > 1 ? PAGE_BYTES : 0;
     Frame frame = {
         .threads = loader->threads, .scratch_stride = stride, .kernels = loader->kernels};
+    frame.balance = balance_new(loader->arena, loader->threads);
     frame.scratch = allocate(loader, stride * (size_t)loader->threads);
     frame.shared = allocate(loader, loader->shared_bytes);
     executable->frames = NEW_ARRAY(loader->arena, Frame, plan->replicas);

@@ -2,11 +2,13 @@
 
 #include <omp.h>
 
+#include "ir/runtime/balance.h"
 #include "ir/runtime/team.h"
 
-/* Starting the team, and moving data between its caches, costs a thread about this much. */
 enum {
-    CYCLES_WORTH_A_THREAD = 15000
+    /* Starting the team, and moving data between its caches, costs a thread about this much. */
+    CYCLES_WORTH_A_THREAD = 15000,
+    FEWEST_BALANCED_GRANULES = 4 /* For each thread. */
 };
 
 int workers_for(int threads, double cycles)
@@ -82,10 +84,49 @@ void run_workers(const Frame *frame, int count, void (*work)(void *job, Worker w
         run_worker(frame, work, job, index, count);
 }
 
+typedef struct TimedJob {
+    Balance *balance;
+    int64_t granules;
+    void (*work)(void *job, Worker worker);
+    void *job;
+} TimedJob;
+
+static void work_against_the_clock(void *context, Worker worker)
+{
+    const TimedJob *timed = context;
+    worker.cuts = balance_cuts(timed->balance);
+    double started = clock_seconds();
+    timed->work(timed->job, worker);
+    int64_t share = range_length(worker_share(worker, timed->granules, 1));
+    balance_report(timed->balance, worker.index, (double)share, clock_seconds() - started);
+}
+
+void run_workers_by_speed(const Frame *frame, int count, int64_t granules,
+                          void (*work)(void *job, Worker worker), void *job)
+{
+    if (count == 1 || count < frame->threads ||
+        granules < FEWEST_BALANCED_GRANULES * (int64_t)count) {
+        run_workers(frame, count, work, job);
+        return;
+    }
+    run_workers(frame, count, work_against_the_clock,
+                &(TimedJob){frame->balance, granules, work, job});
+    balance_adjust(frame->balance);
+}
+
+static int64_t first_granule(Worker worker, int index, int64_t granules)
+{
+    if (!worker.cuts)
+        return divide_up(granules * index, worker.count);
+    return (int64_t)((double)granules * worker.cuts[index] + 0.5);
+}
+
 Range worker_share(Worker worker, int64_t total, int64_t granule)
 {
+    if (worker.count == 1)
+        return (Range){0, total};
     int64_t granules = divide_up(total, granule);
-    int64_t start = divide_up(granules * worker.index, worker.count) * granule;
-    int64_t end = divide_up(granules * (worker.index + 1), worker.count) * granule;
+    int64_t start = first_granule(worker, worker.index, granules) * granule;
+    int64_t end = first_granule(worker, worker.index + 1, granules) * granule;
     return (Range){min_int(start, total), min_int(end, total)};
 }

@@ -1,5 +1,5 @@
-/* Shares a step among the threads of the OpenMP team. Shares are fixed, so that a thread tends to
- * read what it wrote in the step before, and a rerun adds in the same order. */
+/* Shares a step among the threads of the OpenMP team. Each takes one stretch, in the same order in
+ * every step, so that it tends to read what it wrote in the step before. */
 #ifndef GRAPHKILN_IR_RUNTIME_PARALLEL_H
 #define GRAPHKILN_IR_RUNTIME_PARALLEL_H
 
@@ -9,6 +9,7 @@ typedef struct Worker {
     int index;
     int count;
     char *scratch;
+    const double *cuts; /* As balance.h has them, or NULL for even shares. */
 } Worker;
 
 typedef struct Range {
@@ -43,8 +44,14 @@ static inline size_t scratch_claim(size_t *used, int64_t bytes)
 /* How many threads are worth starting for work that would take one of them this many cycles. */
 int workers_for(int threads, double cycles);
 
-/* Calls `work` once for each of `count` workers, and waits for them. */
+/* Calls `work` once for each of `count` workers, and waits for them. Their shares are even, so a
+ * rerun adds in the same order. */
 void run_workers(const Frame *frame, int count, void (*work)(void *job, Worker worker), void *job);
+
+/* The same with larger shares for faster threads, for work of so many granules whose results do not
+ * depend on who does which. */
+void run_workers_by_speed(const Frame *frame, int count, int64_t granules,
+                          void (*work)(void *job, Worker worker), void *job);
 
 /* Work calls this every so often, while it holds nothing. It does not return if the step has been
  * interrupted. */

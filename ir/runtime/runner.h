@@ -28,6 +28,7 @@ typedef struct Frame {
     char **buffers;
     int replica;
     int threads;
+    struct Balance *balance;
     char *scratch; /* Thread t's begins at t * scratch_stride. Steps share it. */
     size_t scratch_stride;
     char *shared; /* Scratch memory that a step's threads have in common. */

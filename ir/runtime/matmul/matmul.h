@@ -20,6 +20,7 @@ typedef struct Matmul {
 
     int workers;
     Division division;
+    int64_t granule;
     int64_t slab_rows;
     int64_t slab_columns;
     int64_t slab_depth;

@@ -13,6 +13,7 @@ typedef struct Walk {
     TileJob *job;
     Worker worker;
     Area area;
+    int64_t slab_rows;
     Slab slab;
     Slab next; /* Its batch is past the area if there is none. */
     Packing b;
@@ -34,7 +35,7 @@ static Slab slab_after(const Walk *walk, Slab slab)
     const Matmul *matmul = walk->matmul;
     if (!advance(&slab.depth, (Range){0, matmul->depth}, matmul->slab_depth) &&
         !advance(&slab.columns, walk->area.columns, matmul->slab_columns) &&
-        !advance(&slab.rows, walk->area.rows, matmul->slab_rows))
+        !advance(&slab.rows, walk->area.rows, walk->slab_rows))
         slab.batch++;
     return slab;
 }
@@ -178,9 +179,9 @@ void matmul_run(const Matmul *matmul, TileJob *job, Worker worker, Area area)
     if (range_length(area.batches) == 0 || range_length(area.rows) == 0 ||
         range_length(area.columns) == 0)
         return;
-    Walk walk = {matmul, job, worker, area};
+    Walk walk = {matmul, job, worker, area, even_parts(range_length(area.rows), matmul->slab_rows)};
     walk.slab = (Slab){area.batches.start,
-                       next_part(area.rows.start, matmul->slab_rows, area.rows.end),
+                       next_part(area.rows.start, walk.slab_rows, area.rows.end),
                        next_part(area.columns.start, matmul->slab_columns, area.columns.end),
                        {0, matmul->slab_depth}};
     walk.b = start_packing_b(&walk, &walk.slab, worker.scratch + matmul->packed_b[0]);

@@ -17,9 +17,7 @@ enum {
 
 Area matmul_share(const Matmul *matmul, Worker worker)
 {
-    int64_t vector = matmul->kernels->vector_bytes / matmul->lane_bytes;
-    return tile_share(matmul->epilogue.code, worker, matmul->division,
-                      matmul->division == DIVIDE_COLUMNS ? vector : 1);
+    return tile_share(matmul->epilogue.code, worker, matmul->division, matmul->granule);
 }
 
 /* Dividing the rows makes each worker pack all of B. Dividing the columns makes each read all of
@@ -40,6 +38,8 @@ static void divide_work(Matmul *matmul, int threads)
         matmul->division = DIVIDE_ROWS;
     else
         matmul->division = DIVIDE_COLUMNS;
+    int64_t vector = matmul->kernels->vector_bytes / matmul->lane_bytes;
+    matmul->granule = matmul->division == DIVIDE_COLUMNS ? vector : 1;
 }
 
 static void choose_packing(Matmul *matmul)
@@ -75,7 +75,7 @@ static void cut_slabs(Matmul *matmul, int64_t packing_bytes)
         code->needs_whole_rows ? code->columns : min_int(share.columns.end, panels * panel);
 
     bool waits = matmul->slab_depth < matmul->depth;
-    matmul->slab_rows = waits ? even_parts(share.rows.end, TALLEST_WAITING_SLAB) : share.rows.end;
+    matmul->slab_rows = waits ? min_int(code->rows, TALLEST_WAITING_SLAB) : code->rows;
     int64_t rows = round_up(divide_up(BAND_ELEMENTS, matmul->slab_columns), GEMM_ROWS);
     int64_t shortest = matmul->fetches_b ? SHORTEST_BAND : MOST_UNPACKED_ROWS;
     matmul->band_rows = min_int(max_int(rows, shortest), matmul->slab_rows);

@@ -81,6 +81,10 @@ static Status run(const Step *step, const void *context, const Frame *frame)
     (void)step;
     const ConvStep *prepared = context;
     ConvJob job = {{prepared->conv.epilogue.code, frame, prepared}, frame->shared};
+    const Conv *conv = &prepared->conv;
+    /* Where Winograd's method falls back on the direct one depends on the shares. */
+    if (conv->unit_parts == 1 && conv->shape.method != CONV_WINOGRAD)
+        job.tiles.granules = conv->pixels;
     if (prepared->weights)
         job.packed = weights_packed(prepared->weights, &prepared->conv, frame);
     return tile_run_job(&job.tiles, prepared->conv.workers, work);

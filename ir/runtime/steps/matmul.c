@@ -12,7 +12,9 @@ static Status run(const Step *step, const void *prepared, const Frame *frame)
 {
     (void)step;
     const Matmul *matmul = prepared;
-    return tile_run_job(&(TileJob){matmul->epilogue.code, frame, matmul}, matmul->workers, work);
+    const TileCode *code = matmul->epilogue.code;
+    int64_t granules = tile_granules(code, matmul->division, matmul->granule);
+    return tile_run_job(&(TileJob){code, frame, matmul, granules}, matmul->workers, work);
 }
 
 static const void *prepare(Loader *loader, const Step *step)

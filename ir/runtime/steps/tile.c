@@ -10,6 +10,7 @@ typedef struct TileStep {
     TileCode *code;
     int workers;
     Division division;
+    int64_t granule;
 } TileStep;
 
 static bool divides_evenly(int64_t parts, int workers)
@@ -37,8 +38,9 @@ static const void *prepare(Loader *loader, const Step *step)
     double elements = (double)(code->batches * code->rows * code->columns);
     prepared->workers = workers_for(loader->threads, elements * code->cycles_per_element);
     prepared->division = choose_division(code, prepared->workers);
+    prepared->granule = prepared->division == DIVIDE_COLUMNS ? COLUMN_GRANULE : 1;
     Area first =
-        tile_share(code, (Worker){0, prepared->workers}, prepared->division, COLUMN_GRANULE);
+        tile_share(code, (Worker){0, prepared->workers}, prepared->division, prepared->granule);
     tile_lay_out(loader, code, first.columns.end);
     if (prepared->division == DIVIDE_ROWS)
         tile_keep_totals_private(code);
@@ -50,8 +52,7 @@ static void work(void *context, Worker worker)
 {
     TileJob *job = context;
     const TileStep *prepared = job->prepared;
-    int64_t granule = prepared->division == DIVIDE_COLUMNS ? COLUMN_GRANULE : 1;
-    Area area = tile_share(job->code, worker, prepared->division, granule);
+    Area area = tile_share(job->code, worker, prepared->division, prepared->granule);
     tile_begin(job, worker);
     for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
         tile_run_block(job, worker, batch, area.rows, area.columns, NULL);
@@ -61,7 +62,9 @@ static Status run(const Step *step, const void *context, const Frame *frame)
 {
     (void)step;
     const TileStep *prepared = context;
-    return tile_run_job(&(TileJob){prepared->code, frame, prepared}, prepared->workers, work);
+    int64_t granules = tile_granules(prepared->code, prepared->division, prepared->granule);
+    return tile_run_job(&(TileJob){prepared->code, frame, prepared, granules}, prepared->workers,
+                        work);
 }
 
 const Runner tile_runner = {prepare, run};

@@ -60,6 +60,8 @@ static void survey(Assembly *assembly)
         const TileInstruction *instruction = &assembly->program->instructions[index];
         TileValue *value = &assembly->values[index];
         assembly->as.code->needs_whole_rows |= instruction->is_per_row;
+        assembly->as.code->mixes_lanes |=
+            instruction->primitive >= PRIM_SIN && instruction->primitive <= PRIM_TAN;
         value->spread = spread_of(assembly, instruction);
         value->arg_count = instruction->arg_count;
         memcpy(value->args, instruction->args, sizeof value->args);

@@ -62,6 +62,17 @@ typedef struct Call {
 
 typedef VEC(Call) Calls;
 
+/* An operand that is fetched a tile ahead, a part before each call. The steps lead from one call's
+ * part to the next one's. */
+typedef struct Stream {
+    int slot;
+    int64_t row_bytes; /* Rows with nothing between them count as one. */
+    int64_t rows;
+    int64_t row_step;
+    int64_t bytes;
+    int64_t byte_step;
+} Stream;
+
 typedef struct TileCode {
     const Step *step;
     VEC(TileSlot) slots;
@@ -78,9 +89,10 @@ typedef struct TileCode {
     /* Rows that are shorter than a vector would leave it partly empty. So registers hold the tile
      * transposed, and the kernels run down its columns. */
     bool is_turned;
+    bool mixes_lanes; /* How an element is rounded may depend on the others in its vector. */
 
     Ints moving_slots; /* The reads, writes, totals and the product. */
-    Ints streams;      /* Those of them that are fetched a tile ahead. */
+    VEC(Stream) streams;
     Ints totals_slots;
     bool has_private_totals; /* Threads share columns, so each sums its own rows apart. */
     size_t scratch_bytes;    /* At the start of a thread's scratch. */

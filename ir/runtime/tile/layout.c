@@ -183,14 +183,31 @@ static bool is_worth_fetching(const Plan *plan, const TileCode *code, const Tile
            plan->buffers.items[slot->operand->buffer].bytes > LARGEST_UNFETCHED_BUFFER;
 }
 
+static Stream describe_stream(const TileCode *code, int index)
+{
+    const TileSlot *slot = &code->slots.items[index];
+    Stream stream = {index, code->tile_columns * slot->column_stride, code->tile_rows};
+    if (slot->row_stride == stream.row_bytes) {
+        stream.row_bytes *= code->tile_rows;
+        stream.rows = 1;
+    }
+    stream.bytes = stream.row_bytes;
+    if (stream.rows >= code->calls.count)
+        stream.rows = stream.row_step = divide_up(stream.rows, code->calls.count);
+    else
+        stream.bytes = stream.byte_step =
+            round_up(divide_up(stream.row_bytes, code->calls.count), CACHE_LINE_BYTES);
+    return stream;
+}
+
 static void add_stream(Loader *loader, TileCode *code, int index)
 {
     FOR_EACH (earlier, code->streams) {
-        if (operands_share_storage(loader->plan, code->slots.items[earlier].operand,
+        if (operands_share_storage(loader->plan, code->slots.items[earlier.slot].operand,
                                    code->slots.items[index].operand))
             return;
     }
-    PUSH(loader->arena, &code->streams, index);
+    PUSH(loader->arena, &code->streams, describe_stream(code, index));
 }
 
 void tile_lay_out(Loader *loader, TileCode *code, int64_t block_columns)

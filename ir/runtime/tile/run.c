@@ -26,6 +26,14 @@ Area tile_share(const TileCode *code, Worker worker, Division division, int64_t 
     return area;
 }
 
+int64_t tile_granules(const TileCode *code, Division division, int64_t granule)
+{
+    int64_t total = division == DIVIDE_BATCHES ? code->batches
+                    : division == DIVIDE_ROWS  ? code->rows
+                                               : code->columns;
+    return divide_up(total, granule);
+}
+
 static void clear_totals(const Kernels *kernels, const TileSlot *slot, char *totals, int64_t count)
 {
     static const double identities[REDUCTION_COUNT] = {0, 1, -INFINITY, INFINITY};
@@ -143,32 +151,20 @@ static void check(TileJob *job, Worker worker, const Call *call, const Tile *til
 }
 
 /* The first call of a tile would wait for memory while the others leave it idle. So each call is
- * preceded by a fetch of its share of the next tile. */
-static void fetch_ahead(const TileCode *code, char *const *origins, const Tile *tile, int call)
+ * preceded by a fetch of its share of the next tile. GCC drops calls to a function that does
+ * nothing else, so it has to be inlined. */
+static inline __attribute__((always_inline)) void
+fetch_ahead(const TileCode *code, char *const *origins, const Tile *tile, int64_t call)
 {
-    Worker turn = {call, code->calls.count};
-    int64_t height = tile->extents[EXTENT_ROWS];
-    int64_t width = tile->extents[EXTENT_COLUMNS];
-    Range rows = {0, height};
-    Range columns = {0, width};
-    if (height >= turn.count)
-        rows = worker_share(turn, height, 1);
-    else
-        columns = worker_share(turn, width, 16);
-
-    FOR_EACH (index, code->streams) {
-        const TileSlot *slot = &code->slots.items[index];
-        Matrix whole = {origins[index], slot->row_stride, slot->column_stride};
-        Matrix next = matrix_at(whole, tile->next_row, tile->next_column);
-        /* Rows with nothing between them are fetched as one. */
-        int64_t joined = slot->row_stride == range_length(columns) * slot->column_stride
-                             ? range_length(rows)
-                             : 1;
-        for (int64_t row = rows.start; row < rows.end; row += joined) {
-            const char *end = matrix_at(next, row + joined - 1, columns.end).data;
-            for (const char *line = matrix_at(next, row, columns.start).data; line < end;
-                 line += CACHE_LINE_BYTES)
-                __builtin_prefetch(line, 0, 2);
+    FOR_EACH (stream, code->streams) {
+        const TileSlot *slot = &code->slots.items[stream.slot];
+        Matrix whole = {origins[stream.slot], slot->row_stride, slot->column_stride};
+        const char *next = matrix_at(whole, tile->next_row, tile->next_column).data;
+        Range rows = next_part(call * stream.row_step, stream.rows, code->tile_rows);
+        Range bytes = next_part(call * stream.byte_step, stream.bytes, stream.row_bytes);
+        for (int64_t row = rows.start; row < rows.end; row++) {
+            for (int64_t at = bytes.start; at < bytes.end; at += CACHE_LINE_BYTES)
+                __builtin_prefetch(next + row * slot->row_stride + at, 0, 2);
         }
     }
 }
@@ -188,7 +184,7 @@ static void run_tile(TileJob *job, Worker worker, const Tile *tile)
     const Call *end = code->calls.items + code->calls.count;
     for (const Call *call = code->calls.items; call < end; call++) {
         if (code->streams.count > 0)
-            fetch_ahead(code, origins, tile, (int)(call - code->calls.items));
+            fetch_ahead(code, origins, tile, call - code->calls.items);
         if (call->kernel)
             call->kernel(&call->panels, addresses, tile->extents[call->rows],
                          tile->extents[call->columns]);
@@ -272,7 +268,8 @@ static Status report_failure(const TileJob *job)
 
 Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker))
 {
-    run_workers(job->frame, workers, work, job);
+    bool depends_on_shares = job->code->has_private_totals || job->code->mixes_lanes;
+    run_workers_by_speed(job->frame, workers, depends_on_shares ? 0 : job->granules, work, job);
     return tile_end_job(job, workers);
 }
 

@@ -23,6 +23,7 @@ typedef struct TileJob {
     const TileCode *code;
     const Frame *frame;
     const void *prepared; /* The runner's own. */
+    int64_t granules;     /* That the workers divide. If 0, their shares have to be even. */
 
     /* The check that failed first, of the lowest worker that has one. */
     const Call *failed_call;
@@ -38,6 +39,8 @@ Area tile_share(const TileCode *code, Worker worker, Division division, int64_t 
 void tile_begin(const TileJob *job, Worker worker);
 void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
                     char *product);
+
+int64_t tile_granules(const TileCode *code, Division division, int64_t granule);
 
 /* Runs `work`, then joins the workers' totals and reports a failed check. */
 Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker));

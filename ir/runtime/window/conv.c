@@ -46,6 +46,8 @@ Range conv_unit_share(const Sweep *sweep, int64_t units)
 Worker conv_pixel_part(const Sweep *sweep)
 {
     int parts = sweep->conv->unit_parts;
+    if (parts == 1)
+        return sweep->worker;
     return (Worker){sweep->worker.index / parts, sweep->worker.count / parts};
 }
 
