@@ -2,8 +2,8 @@
 LOAD = PYTHONPATH=tests/e2e $(PYTHON)
 
 # GCC's OpenMP runtime is opaque to ThreadSanitizer, so these get one compute thread.
-THREADED := tests/store/store_test $(addprefix tests/e2e/test_,$(addsuffix .py, \
-	concurrency crashes instances transport workload))
+THREADED := tests/store/store_test tests/ir/formats/list_stream_test \
+	$(addprefix tests/e2e/test_,$(addsuffix .py,concurrency crashes instances transport workload))
 
 .PHONY: crash-test sanitize-threads soak scaling service-speed image-test
 

@@ -1,5 +1,6 @@
 #include "ir/core/memory.h"
 
+#include <sanitizer/asan_interface.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -96,6 +97,7 @@ void memory_free(void *block)
         return;
     Header header = ((Header *)block)[-1];
     memory_refund(header.bytes + OVERHEAD_BYTES);
+    ASAN_UNPOISON_MEMORY_REGION(block, header.bytes); /* An arena poisons what it has not used. */
     spares_give(header.allocation, header.bytes);
 }
 
