@@ -42,11 +42,10 @@ static Value *simplify_division(Builder *b, Value *x, const Value *divisor)
     return reciprocal ? ir_mul(b, x, reciprocal) : NULL;
 }
 
-/* Two products are as close to a cube as pow is: within one unit in the last place. float64 has
- * no kernel for a pair of products, so it is left to its pow, which does the same in one pass. */
+/* Two products are as close to a cube as pow is: within one unit in the last place. */
 static Value *simplify_power(Builder *b, Value *x, double exponent)
 {
-    if (exponent == 3 && dtype_of(x) != DTYPE_FLOAT64) {
+    if (exponent == 3) {
         Value *wide = ir_widen(b, x);
         return ir_convert(b, ir_mul(b, ir_square(b, wide), wide), dtype_of(x));
     }

@@ -39,6 +39,7 @@ typedef enum Compound {
     COMPOUND_SUB_MUL,      /* (a - b) * c */
     COMPOUND_MUL_ADD_MUL,  /* a * b + c * d */
     COMPOUND_ADD_MAX,      /* maximum(a + b, c) */
+    COMPOUND_MAX_MIN,      /* minimum(maximum(a, b), c) */
     COMPOUND_SUB_EXP,      /* exp(a - b) */
     COMPOUND_DOT,          /* The sum of a * b along each row. */
     COMPOUND_COUNT

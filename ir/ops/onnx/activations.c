@@ -44,7 +44,7 @@ static void hard_sigmoid_decompose(Builder *b, const Node *node, Values *results
     give_narrowed(b, node, results, ir_clip(b, line, 0, 1));
 }
 
-/* Shifting before scaling leaves two pairs of ops that each run as one kernel. */
+/* Shifting before scaling lets the two products run as one kernel. */
 static void hard_swish_decompose(Builder *b, const Node *node, Values *results)
 {
     Value *x = wide_operand(b, node, 0);

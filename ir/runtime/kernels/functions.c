@@ -74,7 +74,6 @@ FROM_SLEEF(atan2, 2, a, b)
     VECTOR_KERNEL(inverse_root, V, 1, 1 / half_power_##V(a))                                   \
     VECTOR_KERNEL(inverse, V, 1, 1 / a)                                                        \
     VECTOR_KERNEL(inverse_square, V, 1, (1 / a) * (1 / a))                                     \
-    VECTOR_KERNEL(cube, V, 1, (a * a) * a)                                                     \
     VECTOR_KERNEL(any_power, V, 2, SLEEF_##V(pow, _u10)(a, b))                                 \
                                                                                                \
     /* The common exponents are many times cheaper than the general case. */                   \
@@ -86,7 +85,7 @@ FROM_SLEEF(atan2, 2, a, b)
             return exponent > 0 ? root_##V : inverse_root_##V;                                 \
         if (exponent == -1 || exponent == -2)                                                  \
             return exponent == -1 ? inverse_##V : inverse_square_##V;                          \
-        return exponent == 3 ? cube_##V : any_power_##V;                                       \
+        return any_power_##V;                                                                  \
     }                                                                                          \
     KERNEL(pow_##V)                                                                            \
     {                                                                                          \

@@ -364,7 +364,7 @@ TileCode *tile_assemble(Loader *loader, const Step *step)
     assembly.values = NEW_ARRAY(loader->arena, TileValue, program->count);
     survey(&assembly);
     code->is_turned = is_better_turned(&assembly);
-    find_compounds(program, assembly.values, !code->is_turned);
+    find_compounds(loader->kernels, program, assembly.values, !code->is_turned);
     for (int index = 0; index < program->count; index++) {
         if (!assembly.values[index].is_absorbed)
             assemble_instruction(&assembly, &program->instructions[index], &assembly.values[index]);

@@ -21,6 +21,7 @@ static const Pattern patterns[] = {
     {PRIM_MUL, PRIM_ADD, EITHER, COMPOUND_ADD_MUL},
     {PRIM_MUL, PRIM_MUL, EITHER, COMPOUND_MUL_MUL},
     {PRIM_MAXIMUM, PRIM_ADD, EITHER, COMPOUND_ADD_MAX},
+    {PRIM_MINIMUM, PRIM_MAXIMUM, EITHER, COMPOUND_MAX_MIN},
     {PRIM_EXP, PRIM_SUB, LEFT, COMPOUND_SUB_EXP},
     {PRIM_REDUCE_SUM, PRIM_MUL, LEFT, COMPOUND_DOT},
 };
@@ -80,17 +81,19 @@ static bool try_pattern(const TileProgram *program, TileValue *values, int index
     return true;
 }
 
-void find_compounds(const TileProgram *program, TileValue *values, bool allows_dot)
+void find_compounds(const Kernels *kernels, const TileProgram *program, TileValue *values,
+                    bool allows_dot)
 {
     /* From the end, so that an instruction is settled before its arguments look for partners. */
     for (int index = program->count - 1; index >= 0; index--) {
         const TileInstruction *outer = &program->instructions[index];
         bool computes = outer->op == TILE_APPLY || (allows_dot && outer->op == TILE_REDUCE_COLUMNS);
-        if (!computes || outer->dtype != DTYPE_FLOAT32 || values[index].is_absorbed)
+        if (!computes || values[index].is_absorbed)
             continue;
         for (const Pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns);
              pattern++) {
             if (pattern->outer == outer->primitive &&
+                kernels->lanes[outer->dtype].compound[pattern->compound] &&
                 (try_pattern(program, values, index, pattern, 0) ||
                  try_pattern(program, values, index, pattern, 1)))
                 break;

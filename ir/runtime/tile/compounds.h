@@ -26,6 +26,7 @@ typedef struct TileValue {
     int args[TILE_MAX_ARGS];
 } TileValue;
 
-void find_compounds(const TileProgram *program, TileValue *values, bool allows_dot);
+void find_compounds(const Kernels *kernels, const TileProgram *program, TileValue *values,
+                    bool allows_dot);
 
 #endif

@@ -218,7 +218,7 @@ START_TEST(rounding_to_odd_first_changes_no_narrow_float)
 START_TEST(common_powers_keep_special_values)
 {
     double x[] = {-INFINITY, INFINITY, -0.0, 0, NAN, -4, 0.25, 0x1p520, 0x1p-1074};
-    double exponents[] = {0.5, -0.5, -1, -2, 3};
+    double exponents[] = {0.5, -0.5, -1, -2};
     double y[COUNT_OF(x)];
     for (int e = 0; e < COUNT_OF(exponents); e++) {
         call_binary(kernels_for(_i)->lanes[DTYPE_FLOAT64].apply[PRIM_POW],
