@@ -67,6 +67,15 @@ static void put_blocks_field(Writer *writer, const Plan *plan, const Step *step)
     put_close(writer, ']');
 }
 
+static void put_step(Writer *writer, const Plan *plan, const Step *step, int index);
+
+static void put_feeder_field(Writer *writer, const Plan *plan, const Step *step, int index)
+{
+    Step feeder = step_feeder(step);
+    put_key(writer, "feeder");
+    put_step(writer, plan, &feeder, index);
+}
+
 static void put_step(Writer *writer, const Plan *plan, const Step *step, int index)
 {
     put_open(writer, '{');
@@ -89,6 +98,8 @@ static void put_step(Writer *writer, const Plan *plan, const Step *step, int ind
         put_string_field(writer, "text", step->text);
     if (step->tile)
         put_fused_field(writer, step->tile);
+    if (step->feed.step)
+        put_feeder_field(writer, plan, step, index);
     if (step->blocks[0])
         put_blocks_field(writer, plan, step);
     put_close(writer, '}');

@@ -80,6 +80,10 @@ static void write_step(Writer *writer, const Plan *plan, const Step *step, int i
     if (step->tile)
         write_fused(writer, step->tile);
     write_char(writer, '\n');
+    if (step->feed.step) {
+        Step feeder = step_feeder(step);
+        write_step(writer, plan, &feeder, indent + INDENT);
+    }
     FOR_EACH_BLOCK (block, step)
         write_block(writer, plan, block, indent + INDENT);
 }

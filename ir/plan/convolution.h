@@ -59,6 +59,17 @@ static inline bool convolution_is_flat(const Convolution *c)
     return c->axes[0].size == 1 && c->axes[0].before == 0 && c->in[0] == 1 && c->out[0] == 1;
 }
 
+/* Whether each output pixel depends only on the input pixel in its place. */
+static inline bool convolution_is_pointwise(const Convolution *c)
+{
+    for (int i = 0; i < MAX_WINDOW_RANK; i++) {
+        WindowAxis axis = c->axes[i];
+        if (axis.size > 1 || axis.stride > 1 || axis.before > 0 || axis.after > 0)
+            return false;
+    }
+    return true;
+}
+
 static inline int64_t convolution_taps(const Convolution *c)
 {
     return c->axes[0].size * c->axes[1].size * c->axes[2].size;

@@ -272,6 +272,18 @@ static void code_tile(Codec *c, TileProgram *tile)
 
 static void code_block(Codec *c, Block *block);
 
+static void code_step(Codec *c, Step **place);
+
+static void code_feed(Codec *c, Feed *feed)
+{
+    CODE(c, feed->rows);
+    if (feed->rows == 0)
+        return;
+    CODE(c, feed->first_read);
+    CODE(c, feed->read_count);
+    code_step(c, (Step **)&feed->step);
+}
+
 static void code_step(Codec *c, Step **place)
 {
     if (c->is_reading)
@@ -285,6 +297,7 @@ static void code_step(Codec *c, Step **place)
     CODE_OPTIONAL(c, step->tile, code_tile);
     CODE_OPTIONAL(c, step->blocks[0], code_block);
     CODE_OPTIONAL(c, step->blocks[1], code_block);
+    code_feed(c, &step->feed);
     code_text(c, &step->op);
     code_text(c, &step->name);
     CODE(c, step->can_fail);

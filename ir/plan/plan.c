@@ -37,6 +37,18 @@ const bool *plan_inputs_read(Arena *arena, const Plan *plan)
     return is_read;
 }
 
+Step step_feeder(const Step *step)
+{
+    Step feeder = *step->feed.step;
+    feeder.reads = (Operands){step->reads.items + step->feed.first_read, step->feed.read_count};
+    return feeder;
+}
+
+int step_chain_length(const Step *step)
+{
+    return step ? 1 + step_chain_length(step->feed.step) : 0;
+}
+
 const char *step_kind_name(StepKind kind)
 {
     static const char *const names[STEP_KIND_COUNT] = {

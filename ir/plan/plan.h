@@ -23,6 +23,7 @@ typedef enum Space {
     SPACE_VARIABLE,
     SPACE_CONSTANT,
     SPACE_STEP_COUNT, /* One int64. */
+    SPACE_BAND,       /* Never whole: see Feed. */
 } Space;
 
 typedef struct Buffer {
@@ -107,6 +108,20 @@ enum {
 
 typedef struct Block Block;
 
+enum {
+    LONGEST_CHAIN = 3
+};
+
+/* A step may make one of its own reads, by running another step on a band of rows before it runs
+ * on them itself. Each thread has one such band in scratch memory. The feeder is in no block. Its
+ * reads are listed among those of the step, and its flops and workspace counted there. */
+typedef struct Feed {
+    const struct Step *step; /* NULL if there is none. */
+    int first_read;
+    int read_count;
+    int64_t rows; /* Of a band. */
+} Feed;
+
 typedef struct Step {
     StepKind kind;
     Operands reads;
@@ -115,6 +130,7 @@ typedef struct Step {
     const char *text;
     const TileProgram *tile;
     Block *blocks[2];
+    Feed feed;
 
     const char *op;          /* The source op that it was made for. */
     const char *name;        /* That op's first output. */
@@ -175,6 +191,12 @@ Operand operand_whole(Arena *arena, const Plan *plan, int buffer);
 
 /* For each input, whether a step reads it or it is returned. */
 const bool *plan_inputs_read(Arena *arena, const Plan *plan);
+
+/* The step that feeds this one, with its reads. */
+Step step_feeder(const Step *step);
+
+/* The step and all that feed it. */
+int step_chain_length(const Step *step);
 
 const char *step_kind_name(StepKind kind);
 

@@ -59,7 +59,7 @@ typedef struct Workspace {
     int64_t largest; /* Of what steps take in turn. */
 } Workspace;
 
-static int64_t kept_bytes(const Plan *plan, const Step *step)
+static int64_t own_kept_bytes(const Plan *plan, const Step *step)
 {
     if (step->kind != STEP_CONV && step->kind != STEP_CONV_INPUT_GRADIENT)
         return 0;
@@ -68,6 +68,14 @@ static int64_t kept_bytes(const Plan *plan, const Step *step)
         return 0;
     Convolution convolution = step_convolution(step);
     return convolution_packed_bytes(&convolution, step->kind, lane_dtype(weights->dtype));
+}
+
+static int64_t kept_bytes(const Plan *plan, const Step *step)
+{
+    if (!step->feed.step)
+        return own_kept_bytes(plan, step);
+    Step feeder = step_feeder(step);
+    return own_kept_bytes(plan, step) + kept_bytes(plan, &feeder);
 }
 
 static void note_workspace(Workspace *workspace, const Plan *plan, const Block *block)

@@ -10,7 +10,7 @@ const char *space_name(Space space)
         [SPACE_ARENA] = "arena",           [SPACE_OFF_CHIP] = "off_chip",
         [SPACE_INPUT] = "input",           [SPACE_OUTPUT] = "output",
         [SPACE_VARIABLE] = "variable",     [SPACE_CONSTANT] = "constant",
-        [SPACE_STEP_COUNT] = "step_count",
+        [SPACE_STEP_COUNT] = "step_count", [SPACE_BAND] = "band",
     };
     return names[space];
 }

@@ -59,6 +59,8 @@ static int64_t room_of(const Plan *plan, const Buffer *buffer)
         return port_bytes(plan->constants, buffer->slot);
     case SPACE_STEP_COUNT:
         return sizeof(int64_t);
+    case SPACE_BAND:
+        return buffer->bytes;
     }
     return -1;
 }

@@ -84,9 +84,29 @@ static void check_inner_block(Checker *c, const Step *owner, const Block *block)
     c->step = owner;
 }
 
+static void check_feeders(Checker *c, const Block *block, const Step *step)
+{
+    const Feed *feed = &step->feed;
+    if (!feed->step)
+        return;
+    require(c,
+            feed->first_read >= 0 && feed->read_count >= 0 && feed->rows > 0 &&
+                feed->read_count <= step->reads.count - feed->first_read &&
+                feed->step->writes.count == 1 && step_chain_length(step) <= LONGEST_CHAIN,
+            NO_BUFFER, "does not match its feeder");
+    Step feeder = step_feeder(step);
+    const Operand *band = feeder.writes.items;
+    check_feeders(c, block, &feeder);
+    check_view(c, band);
+    require(c, existing_buffer(c, band->buffer)->space == SPACE_BAND, band->buffer,
+            "is not a band");
+    define(c, block, band->buffer);
+}
+
 static void check_step(Checker *c, const Block *block, const Step *step)
 {
     c->step = step;
+    check_feeders(c, block, step);
     FOR_EACH (read, step->reads) {
         check_view(c, &read);
         check_defined(c, block, read.buffer);

@@ -111,6 +111,8 @@ static LoadedBlock load_block(Loader *loader, const Block *block);
 
 static LoadedStep choose_runner(Loader *loader, const Step *step)
 {
+    if (step->feed.step)
+        return (LoadedStep){step, &chain_runner, chain_runner.prepare(loader, step)};
     const Runner *const *preferred = preferred_runners[step->kind];
     for (int i = 0; i < MOST_PREFERRED && preferred[i]; i++) {
         const void *prepared = preferred[i]->prepare(loader, step);

@@ -113,6 +113,8 @@ enum {
     REDUCTION_COUNT = PRIM_REDUCE_MIN - PRIM_REDUCE_SUM + 1
 };
 
+struct WindowRun;
+
 typedef struct LaneKernels {
     /* Comparisons give, and PRIM_SELECT takes, 0 or 1 in the lane's mask_dtype(). The narrow
      * dtypes have some of these too, and no other kernel here. */
@@ -123,6 +125,7 @@ typedef struct LaneKernels {
     Kernel accumulate_rows[REDUCTION_COUNT]; /* Folds them into what the output holds. */
     Kernel convert_to[DTYPE_COUNT];          /* The narrow integers have these too. */
     void (*gemm)(const Gemm *gemm);
+    void (*depthwise)(const struct WindowRun *run);
 } LaneKernels;
 
 /* Where a tap of a window is, in bytes. */
@@ -150,7 +153,6 @@ typedef void (*WindowKernel)(const WindowRun *run);
 
 /* The gradients add to what is there. The last two are for floats. */
 typedef struct WindowKernels {
-    WindowKernel depthwise;
     WindowKernel depthwise_input_gradient;
     WindowKernel max_pool;
     WindowKernel depthwise_weight_gradient;

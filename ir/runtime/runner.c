@@ -22,6 +22,8 @@ bool operands_share_storage(const Plan *plan, const Operand *first, const Operan
 {
     const Buffer *x = &plan->buffers.items[first->buffer];
     const Buffer *y = &plan->buffers.items[second->buffer];
+    if (x->space == SPACE_BAND)
+        return x == y;
     return x->space == y->space && x->slot == y->slot && x->offset == y->offset;
 }
 

@@ -23,9 +23,17 @@ void loader_reserve_shared(Loader *loader, size_t bytes);
  * fails to load. Ask before acquiring the resource, since asking may bail. */
 void **loader_add_cleanup(Loader *loader, void (*release)(void *resource));
 
+/* A buffer of which a worker holds some rows, and where its first row would then be. */
+typedef struct Band {
+    int buffer;
+    char *origin; /* NULL for none. */
+} Band;
+
 /* One replica's view of a run. */
 typedef struct Frame {
     char **buffers;
+    Band taken; /* By a stage of a chain. */
+    Band made;
     int replica;
     int threads;
     struct Balance *balance;
@@ -59,6 +67,7 @@ extern const Runner conv_input_gradient_runner;
 extern const Runner conv_weight_gradient_runner;
 extern const Runner max_pool_runner;
 extern const Runner max_pool_gradient_runner;
+extern const Runner chain_runner;
 extern const Runner take_runner;
 extern const Runner scatter_runner;
 extern const Runner cumsum_runner;
@@ -79,7 +88,11 @@ extern const Runner onednn_conv_runner;
 
 static inline char *operand_data(const Frame *frame, const Operand *operand)
 {
-    return frame->buffers[operand->buffer] + operand->offset * dtype_size(operand->dtype);
+    char *origin = frame->buffers[operand->buffer];
+    if (!origin)
+        origin = frame->made.origin && frame->made.buffer == operand->buffer ? frame->made.origin
+                                                                             : frame->taken.origin;
+    return origin + operand->offset * dtype_size(operand->dtype);
 }
 
 /* In bytes. A negative axis counts from the end. */
@@ -115,6 +128,13 @@ static inline bool operand_has_dense_rows(const Operand *operand)
 static inline bool operand_has_lines(const Operand *operand)
 {
     return operand->strides[operand->rank - 1] == 1 || operand->strides[operand->rank - 2] == 1;
+}
+
+/* Whether it takes more than this much memory, and so may not be in cache. */
+static inline bool operand_outgrows(const Plan *plan, const Operand *operand, int64_t bytes)
+{
+    const Buffer *buffer = &plan->buffers.items[operand->buffer];
+    return buffer->space != SPACE_BAND && buffer->bytes > bytes;
 }
 
 /* Of a step's reads and writes: whether two are in the same memory. */

@@ -1,6 +1,7 @@
 /* Emits the plan: its ports, its blocks and the steps that are not tile programs. */
 #include "ir/passes/codegen/emit.h"
 
+#include "ir/passes/codegen/chain.h"
 #include "ir/passes/codegen/window.h"
 #include "ir/passes/passes.h"
 
@@ -203,4 +204,6 @@ void pass_codegen(Module *module, Plan *plan)
     const Unit *main = select_tasks(module);
     emit_ports(&emitter, module, main);
     emit_block(&emitter, main, &plan->main);
+    if (emitter.fuses)
+        chain_steps(module->arena, plan);
 }

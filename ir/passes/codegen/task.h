@@ -3,6 +3,7 @@
  *     select.c, reduce.c   nodes become tasks, and view nodes become views
  *     fuse.c               tasks are grouped, each group to be one step
  *     emit.c, emit_tile.c  groups become steps, and what passes between them gets a buffer
+ *     chain.c              some steps take in the one before them, and that buffer is not stored
  *
  * The module is only read, so it can be compiled again. */
 #ifndef GRAPHKILN_IR_PASSES_CODEGEN_TASK_H

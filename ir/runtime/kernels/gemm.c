@@ -1,24 +1,13 @@
 /* The innermost loop of matmul: a block of the product is held in registers over the whole depth.
  * Each step loads one row of B, and multiplies it by one element from each row of A. */
-#include "ir/runtime/kernels/finish.h"
+#include "ir/runtime/kernels/sums.h"
 
 enum {
-    /* With GEMM_ROWS, this fills the register file: 24 of 32 registers, or 12 of 16. */
-    PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2,
     PANEL_BYTES = PANEL_VECTORS * VECTOR_BYTES,
     SHORTEST_INTERVAL = 8,
     PIECES_FETCHED_AHEAD = 8, /* Of the one that an errand copies. */
     FEWEST_BUSY_ROWS = 4,     /* With fewer, the sums wait for each other. */
 };
-
-/* Constants, wherever the functions below are inlined. */
-typedef struct Variant {
-    Arithmetic arithmetic;
-    int rows;
-    int vectors;
-} Variant;
-
-typedef Bits Sums[GEMM_ROWS][PANEL_VECTORS];
 
 /* After every `interval` steps, the kernel stops to do `burst` pieces of an errand. */
 typedef struct Pace {
@@ -114,52 +103,6 @@ INLINE void sum_products(Variant variant, Sums sums, Matrix a, Matrix b, int64_t
     }
 }
 
-#define FOR_EACH_SUM(variant, row, v)                  \
-    UNROLLED                                           \
-    for (int row = 0; (row) < (variant).rows; (row)++) \
-        UNROLLED                                       \
-    for (int v = 0; (v) < (variant).vectors; (v)++)
-
-/* Only the last vector of a row can be partial. */
-INLINE void add_to_sums(Variant variant, Sums sums, Matrix addend, int64_t last_bytes)
-{
-    FOR_EACH_SUM (variant, row, v) {
-        const char *source = addend.data + row * addend.row_stride + v * VECTOR_BYTES;
-        bool is_whole = v + 1 < variant.vectors || last_bytes == VECTOR_BYTES;
-        Bits term = is_whole ? load(source) : load_first(source, last_bytes);
-        sums[row][v] = variant.arithmetic.add(sums[row][v], term);
-    }
-}
-
-INLINE void clamp_sums(Variant variant, Sums sums, const Finish *finish)
-{
-    FOR_EACH_SUM (variant, row, v)
-        sums[row][v] = variant.arithmetic.clamp(sums[row][v], finish->low, finish->high);
-}
-
-INLINE void store_sums(Variant variant, Sums sums, Matrix c, int64_t last_bytes)
-{
-    FOR_EACH_SUM (variant, row, v) {
-        char *target = c.data + row * c.row_stride + v * VECTOR_BYTES;
-        if (v + 1 < variant.vectors || last_bytes == VECTOR_BYTES)
-            store(target, sums[row][v]);
-        else
-            store_first(target, sums[row][v], last_bytes);
-    }
-}
-
-INLINE void finish_sums(Variant variant, Sums sums, const Gemm *gemm, int64_t row, int64_t column,
-                        int64_t last_bytes)
-{
-    const Finish *finish = &gemm->finish;
-    if (gemm->earlier.data)
-        add_to_sums(variant, sums, matrix_at(gemm->earlier, row, column), last_bytes);
-    for (int i = 0; i < finish->addend_count; i++)
-        add_to_sums(variant, sums, matrix_at(finish->addends[i], row, column), last_bytes);
-    if (variant.arithmetic.clamp && finish->clamps)
-        clamp_sums(variant, sums, finish);
-}
-
 INLINE void multiply_stack(Variant variant, int vectors, const Gemm *gemm, const Stack *stack,
                            Pace *pace)
 {
@@ -171,10 +114,11 @@ INLINE void multiply_stack(Variant variant, int vectors, const Gemm *gemm, const
     Matrix c = matrix_at(gemm->c, stack->row, stack->column);
     for (int64_t first = stack->row; first < stack->end_row; first += variant.rows) {
         Sums sums;
-        FOR_EACH_SUM (variant, row, v)
-            sums[row][v] = (Bits){0};
+        clear_sums(variant, sums);
         sum_products(variant, sums, a, b, gemm->depth, pace);
-        finish_sums(variant, sums, gemm, first, stack->column, last_bytes);
+        if (gemm->earlier.data)
+            add_to_sums(variant, sums, matrix_at(gemm->earlier, first, stack->column), last_bytes);
+        finish_sums(variant, sums, &gemm->finish, first, stack->column, last_bytes);
         store_sums(variant, sums, c, last_bytes);
         a = matrix_at(a, variant.rows, 0);
         c = matrix_at(c, variant.rows, 0);

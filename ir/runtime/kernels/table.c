@@ -15,6 +15,7 @@ void FOR_THIS_ISA(fill_kernels)(Kernels *table)
     FOR_THIS_ISA(fill_copies)(table);
     FOR_THIS_ISA(fill_gemm)(table);
     FOR_THIS_ISA(fill_lines)(table);
+    FOR_THIS_ISA(fill_depthwise)(table);
     FOR_THIS_ISA(fill_windows)(table);
     FOR_THIS_ISA(fill_winograd)(table);
 }

@@ -26,6 +26,7 @@ void FOR_THIS_ISA(fill_reductions)(Kernels *table);
 void FOR_THIS_ISA(fill_copies)(Kernels *table);
 void FOR_THIS_ISA(fill_gemm)(Kernels *table);
 void FOR_THIS_ISA(fill_lines)(Kernels *table);
+void FOR_THIS_ISA(fill_depthwise)(Kernels *table);
 void FOR_THIS_ISA(fill_windows)(Kernels *table);
 void FOR_THIS_ISA(fill_winograd)(Kernels *table);
 

@@ -1,17 +1,15 @@
-/* Windows over channels that stay apart: depthwise convolution, max pooling, and their gradients.
- * A vector holds neighbouring channels of one pixel. */
+/* Windows over channels that stay apart: max pooling, and the gradients of that and of depthwise
+ * convolution. A vector holds neighbouring channels of one pixel. */
 #include <math.h>
 
-#include "ir/runtime/kernels/finish.h"
+#include "ir/runtime/kernels/sums.h"
 
 /* Enough vectors at once to hide the latency of each one's chain of sums. */
 enum {
-    CHAINS = 4,
-    MOST_CHAINS = 8
+    CHAINS = 4
 };
 
-/* x * w + sum, or the greater of x and sum. */
-typedef Bits (*Fold)(Bits x, Bits w, Bits sum);
+typedef Bits (*MultiplyAdd)(Bits x, Bits w, Bits sum);
 
 /* What a kernel does at once: a vector of `bytes` for each of `count` pixels, or else as many
  * vectors of one pixel. The steps lead from one to the next. */
@@ -22,8 +20,6 @@ typedef struct Strip {
     ptrdiff_t image_step;
     ptrdiff_t output_step;
     ptrdiff_t weight_step; /* 0 from pixel to pixel. */
-    int64_t pixel;
-    int64_t at;
     int count;
     int64_t bytes;
 } Strip;
@@ -51,8 +47,6 @@ INLINE Strip strip_at(const WindowRun *run, int64_t pixel, int64_t at, int pixel
         .other = run->other + pixel * run->other_step + at,
         .image_step = run->image_step,
         .output_step = run->output_step,
-        .pixel = pixel,
-        .at = at,
         .count = pixels,
         .bytes = bytes,
     };
@@ -70,7 +64,6 @@ INLINE void across_channels(const WindowRun *run, int64_t pixel, int pixels, int
 INLINE void across_pixel(const WindowRun *run, int64_t pixel, int chains, StripKernel kernel)
 {
     int64_t at = 0;
-    chains = chains < CHAINS ? chains : CHAINS;
     int64_t bytes = (int64_t)chains * VECTOR_BYTES;
     for (; chains > 1 && at + bytes <= run->bytes; at += bytes) {
         Strip strip = strip_at(run, pixel, at, chains, VECTOR_BYTES);
@@ -87,68 +80,28 @@ INLINE void across_run(const WindowRun *given, int chains, StripKernel kernel)
     int64_t pixel = 0;
     for (; chains > 1 && pixel + chains <= run.pixels; pixel += chains)
         across_channels(&run, pixel, chains, 0, kernel);
-    if (chains > CHAINS && pixel + CHAINS <= run.pixels) {
-        across_channels(&run, pixel, CHAINS, 0, kernel);
-        pixel += CHAINS;
-    }
     for (; pixel < run.pixels; pixel++)
         across_pixel(&run, pixel, chains, kernel);
 }
 
-INLINE void fold_taps(const WindowRun *run, Strip strip, Bits *sums, Bits start, bool has_weights,
-                      Fold fold)
+INLINE void find_peaks(const WindowRun *run, Strip strip, Bits lowest, Bits (*greater)(Bits, Bits))
 {
+    Bits peaks[CHAINS];
     UNROLLED
     for (int i = 0; i < strip.count; i++)
-        sums[i] = start;
+        peaks[i] = lowest;
     for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
         const char *x = strip.image + tap->image;
         UNROLLED
-        for (int i = 0; i < strip.count; i++) {
-            Bits w = start;
-            if (has_weights)
-                w = load_strip(strip, strip.other + tap->weight + i * strip.weight_step);
-            sums[i] = fold(load_strip(strip, x + i * strip.image_step), w, sums[i]);
-        }
+        for (int i = 0; i < strip.count; i++)
+            peaks[i] = greater(peaks[i], load_strip(strip, x + i * strip.image_step));
     }
-}
-
-INLINE void store_outputs(Strip strip, const Bits *sums)
-{
     UNROLLED
     for (int i = 0; i < strip.count; i++)
-        store_strip(strip, strip.outputs + i * strip.output_step, sums[i]);
+        store_strip(strip, strip.outputs + i * strip.output_step, peaks[i]);
 }
 
-INLINE void find_peaks(const WindowRun *run, Strip strip, Bits lowest, Fold greater)
-{
-    Bits peaks[MOST_CHAINS];
-    fold_taps(run, strip, peaks, lowest, false, greater);
-    store_outputs(strip, peaks);
-}
-
-INLINE void convolve(const WindowRun *run, Strip strip, Arithmetic arithmetic)
-{
-    Bits sums[MOST_CHAINS];
-    fold_taps(run, strip, sums, (Bits){0}, true, arithmetic.multiply_add);
-    const Finish *finish = &run->finish;
-    for (const Matrix *addend = finish->addends; addend < finish->addends + finish->addend_count;
-         addend++) {
-        const char *first = addend->data + strip.pixel * addend->row_stride + strip.at;
-        ptrdiff_t step = strip.weight_step ? strip.weight_step : addend->row_stride;
-        UNROLLED
-        for (int i = 0; i < strip.count; i++)
-            sums[i] = arithmetic.add(sums[i], load_strip(strip, first + i * step));
-    }
-    if (arithmetic.clamp && finish->clamps) {
-        UNROLLED
-        for (int i = 0; i < strip.count; i++)
-            sums[i] = arithmetic.clamp(sums[i], finish->low, finish->high);
-    }
-    store_outputs(strip, sums);
-}
-
-INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
+INLINE void spread_to_taps(const WindowRun *run, Strip strip, MultiplyAdd multiply_add)
 {
     Bits dy = load_strip(strip, strip.outputs);
     for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
@@ -158,7 +111,7 @@ INLINE void spread_to_taps(const WindowRun *run, Strip strip, Fold multiply_add)
     }
 }
 
-INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_add)
+INLINE void sum_into_weights(const WindowRun *run, Strip strip, MultiplyAdd multiply_add)
 {
     Bits dy[CHAINS];
     UNROLLED
@@ -188,16 +141,14 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
         across_run(run, chains, name##_strip);                  \
     }
 
-#define DEFINE_DEPTHWISE(V)                                                         \
-    WINDOW_KERNEL(depthwise_##V, MOST_CHAINS, convolve(run, strip, ARITHMETIC_##V)) \
+#define DEFINE_INPUT_GRADIENT(V) \
     WINDOW_KERNEL(input_gradient_##V, 1, spread_to_taps(run, strip, multiply_add_##V))
 
-#define DEFINE_MAX_POOL(V, lowest)                     \
-    INLINE Bits greater_##V(Bits x, Bits w, Bits peak) \
-    {                                                  \
-        (void)w;                                       \
-        return (Bits)maximum_##V((V)peak, (V)x);       \
-    }                                                  \
+#define DEFINE_MAX_POOL(V, lowest)               \
+    INLINE Bits greater_##V(Bits peak, Bits x)   \
+    {                                            \
+        return (Bits)maximum_##V((V)peak, (V)x); \
+    }                                            \
     WINDOW_KERNEL(max_pool_##V, CHAINS, find_peaks(run, strip, (Bits)SPLAT(V, lowest), greater_##V))
 
 /* Three sweeps over a window: for its maximum, to count the winners, and to pay them. */
@@ -223,10 +174,10 @@ INLINE void sum_into_weights(const WindowRun *run, Strip strip, Fold multiply_ad
     WINDOW_KERNEL(max_pool_gradient_##V, 1, share_among_winners_##V(run, strip))                  \
     WINDOW_KERNEL(weight_gradient_##V, CHAINS, sum_into_weights(run, strip, multiply_add_##V))
 
-DEFINE_DEPTHWISE(F32)
-DEFINE_DEPTHWISE(F64)
-DEFINE_DEPTHWISE(U32)
-DEFINE_DEPTHWISE(U64)
+DEFINE_INPUT_GRADIENT(F32)
+DEFINE_INPUT_GRADIENT(F64)
+DEFINE_INPUT_GRADIENT(U32)
+DEFINE_INPUT_GRADIENT(U64)
 DEFINE_MAX_POOL(F32, -INFINITY)
 DEFINE_MAX_POOL(F64, -INFINITY)
 DEFINE_MAX_POOL(I32, INT32_MIN)
@@ -238,12 +189,12 @@ DEFINE_GRADIENTS(F64)
 
 void FOR_THIS_ISA(fill_windows)(Kernels *table)
 {
-    table->windows[DTYPE_FLOAT32] = (WindowKernels){depthwise_F32, input_gradient_F32, max_pool_F32,
+    table->windows[DTYPE_FLOAT32] = (WindowKernels){input_gradient_F32, max_pool_F32,
                                                     weight_gradient_F32, max_pool_gradient_F32};
-    table->windows[DTYPE_FLOAT64] = (WindowKernels){depthwise_F64, input_gradient_F64, max_pool_F64,
+    table->windows[DTYPE_FLOAT64] = (WindowKernels){input_gradient_F64, max_pool_F64,
                                                     weight_gradient_F64, max_pool_gradient_F64};
-    table->windows[DTYPE_INT32] = (WindowKernels){depthwise_U32, input_gradient_U32, max_pool_I32};
-    table->windows[DTYPE_INT64] = (WindowKernels){depthwise_U64, input_gradient_U64, max_pool_I64};
-    table->windows[DTYPE_UINT32] = (WindowKernels){depthwise_U32, input_gradient_U32, max_pool_U32};
-    table->windows[DTYPE_UINT64] = (WindowKernels){depthwise_U64, input_gradient_U64, max_pool_U64};
+    table->windows[DTYPE_INT32] = (WindowKernels){input_gradient_U32, max_pool_I32};
+    table->windows[DTYPE_INT64] = (WindowKernels){input_gradient_U64, max_pool_I64};
+    table->windows[DTYPE_UINT32] = (WindowKernels){input_gradient_U32, max_pool_U32};
+    table->windows[DTYPE_UINT64] = (WindowKernels){input_gradient_U64, max_pool_U64};
 }

@@ -31,6 +31,7 @@ typedef struct Matmul {
     bool decodes;
 
     /* Offsets into a worker's scratch. */
+    size_t packings;
     size_t packed_b[2];
     size_t decoded_a;
     size_t sums;
@@ -42,7 +43,8 @@ Matmul *matmul_prepare(Loader *loader, const Step *step);
 
 Area matmul_share(const Matmul *matmul, Worker worker);
 
-/* After tile_begin(). */
-void matmul_run(const Matmul *matmul, TileJob *job, Worker worker, Area area);
+/* Each worker calls the first once, and the second for each of its areas. */
+void matmul_begin(const TileJob *job, Worker worker);
+void matmul_run(TileJob *job, Worker worker, Area area);
 
 #endif

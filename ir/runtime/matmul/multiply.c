@@ -16,8 +16,8 @@ typedef struct Walk {
     int64_t slab_rows;
     Slab slab;
     Slab next; /* Its batch is past the area if there is none. */
-    Packing b;
-    Packing next_b;
+    Packing *b;
+    Packing *next_b;       /* It may be the same. */
     int64_t pieces_a_band; /* Of `next_b`. */
     Matrix a;
 } Walk;
@@ -40,13 +40,29 @@ static Slab slab_after(const Walk *walk, Slab slab)
     return slab;
 }
 
-static Packing start_packing_b(const Walk *walk, const Slab *slab, char *panels)
+/* A worker holds two parts of B, and keeps them from one area to the next. */
+static Packing *held_packings(const Matmul *matmul, Worker worker)
+{
+    return (Packing *)(void *)(worker.scratch + matmul->packings);
+}
+
+/* Finds a slab's part of B, or else starts to pack it in place of the one that is not in use. */
+static Packing *packing_for(const Walk *walk, const Slab *slab)
 {
     const Matmul *matmul = walk->matmul;
     Matrix b = operand_matrix(walk->job->frame, matmul->b, slab->batch);
-    return packing_start(matmul, matrix_at(b, slab->depth.start, slab->columns.start),
-                         range_length(slab->depth), range_length(slab->columns), panels,
-                         matmul->packs_b);
+    b = matrix_at(b, slab->depth.start, slab->columns.start);
+    int64_t rows = range_length(slab->depth);
+    int64_t columns = range_length(slab->columns);
+    Packing *held = held_packings(matmul, walk->worker);
+    for (int i = 0; i < COUNT_OF(matmul->packed_b); i++) {
+        if (held[i].source.data == b.data && held[i].rows == rows && held[i].columns == columns)
+            return &held[i];
+    }
+    int spare = walk->b == held;
+    packing_start(&held[spare], matmul, b, rows, columns,
+                  walk->worker.scratch + matmul->packed_b[spare]);
+    return &held[spare];
 }
 
 static Matrix band_of_a(const Walk *walk, Range band)
@@ -98,14 +114,14 @@ static void multiply_panels(Walk *walk, Gemm *gemm)
 {
     const Matmul *matmul = walk->matmul;
     void (*kernel)(const Gemm *) = matmul->kernels->lanes[lane_dtype(matmul->a->dtype)].gemm;
-    int64_t even = gemm->columns = packing_even_columns(&walk->b, &gemm->panel_stride);
-    gemm->b = packing_panel(&walk->b, 0);
+    int64_t even = gemm->columns = packing_even_columns(walk->b, &gemm->panel_stride);
+    gemm->b = packing_panel(walk->b, 0);
     kernel(gemm);
-    if (even == walk->b.columns)
+    if (even == walk->b->columns)
         return;
     gemm->errand_count = 0;
-    gemm->columns = walk->b.columns - even;
-    gemm->b = packing_panel(&walk->b, even);
+    gemm->columns = walk->b->columns - even;
+    gemm->b = packing_panel(walk->b, even);
     gemm->c = matrix_at(gemm->c, 0, even);
     if (gemm->earlier.data)
         gemm->earlier = matrix_at(gemm->earlier, 0, even);
@@ -135,11 +151,11 @@ static void multiply_band(Walk *walk, Range band)
                            slab->columns.start);
 
     Errand errands[2 + MOST_FETCHED_OPERANDS];
-    errands[0] = packing_delegate(&walk->next_b, walk->pieces_a_band);
+    errands[0] = packing_delegate(walk->next_b, walk->pieces_a_band);
     gemm.errands = errands;
     gemm.errand_count = 1 + fetch_for_next_band(walk, band, errands + 1);
     multiply_panels(walk, &gemm);
-    walk->next_b.errand = errands[0];
+    walk->next_b->errand = errands[0];
     if (is_last && epilogue->code->calls.count > 0)
         tile_run_block(walk->job, walk->worker, slab->batch, band, slab->columns, sums.data);
     worker_poll();
@@ -151,47 +167,37 @@ static void multiply_slab(Walk *walk)
     Range rows = walk->slab.rows;
     int64_t band_rows = even_parts(range_length(rows), matmul->band_rows);
     int64_t bands = divide_up(range_length(rows), band_rows);
-    walk->pieces_a_band = matmul->fetches_b ? divide_up(walk->next_b.pieces, bands) : 0;
+    walk->pieces_a_band = matmul->fetches_b ? divide_up(walk->next_b->pieces, bands) : 0;
     walk->a = operand_matrix(walk->job->frame, matmul->a, walk->slab.batch);
     for (int64_t row = rows.start; row < rows.end; row += band_rows)
         multiply_band(walk, next_part(row, band_rows, rows.end));
 }
 
-/* Returns whether the next slab has a part of B of its own. */
-static bool look_ahead(Walk *walk)
+void matmul_begin(const TileJob *job, Worker worker)
 {
-    char *first = walk->worker.scratch + walk->matmul->packed_b[0];
-    char *second = walk->worker.scratch + walk->matmul->packed_b[1];
-    walk->next = slab_after(walk, walk->slab);
-    walk->next_b.pieces = walk->next_b.pieces_delegated = 0;
-    if (walk->next.batch == walk->area.batches.end)
-        return false;
-    Packing next = start_packing_b(walk, &walk->next, walk->b.panels == first ? second : first);
-    if (next.source.data == walk->b.source.data && next.rows == walk->b.rows &&
-        next.columns == walk->b.columns)
-        return false;
-    walk->next_b = next;
-    return true;
+    Packing *held = held_packings(job->prepared, worker);
+    held[0].rows = held[1].rows = 0;
+    tile_begin(job, worker);
 }
 
-void matmul_run(const Matmul *matmul, TileJob *job, Worker worker, Area area)
+void matmul_run(TileJob *job, Worker worker, Area area)
 {
     if (range_length(area.batches) == 0 || range_length(area.rows) == 0 ||
         range_length(area.columns) == 0)
         return;
+    const Matmul *matmul = job->prepared;
     Walk walk = {matmul, job, worker, area, even_parts(range_length(area.rows), matmul->slab_rows)};
     walk.slab = (Slab){area.batches.start,
                        next_part(area.rows.start, walk.slab_rows, area.rows.end),
                        next_part(area.columns.start, matmul->slab_columns, area.columns.end),
                        {0, matmul->slab_depth}};
-    walk.b = start_packing_b(&walk, &walk.slab, worker.scratch + matmul->packed_b[0]);
-    packing_complete(&walk.b);
+    walk.next_b = packing_for(&walk, &walk.slab);
     for (; walk.slab.batch < area.batches.end; walk.slab = walk.next) {
-        bool changes_b = look_ahead(&walk);
+        walk.b = walk.next_b;
+        packing_complete(walk.b);
+        walk.next = slab_after(&walk, walk.slab);
+        if (walk.next.batch < area.batches.end)
+            walk.next_b = packing_for(&walk, &walk.next);
         multiply_slab(&walk);
-        if (changes_b) {
-            walk.b = walk.next_b;
-            packing_complete(&walk.b);
-        }
     }
 }

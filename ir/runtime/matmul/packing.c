@@ -2,22 +2,28 @@
 
 #include <string.h>
 
-Packing packing_start(const Matmul *matmul, Matrix source, int64_t rows, int64_t columns,
-                      char *panels, bool packs_all)
+static Errand errand_for(const Packing *packing)
 {
-    Packing packing = {matmul, source, rows, columns, panels, packs_all};
-    int size = dtype_size(matmul->b->dtype);
-    int panel_bytes = matmul->kernels->gemm_panel_bytes;
-    bool has_dense_rows = source.column_stride == size;
-    if (has_dense_rows && packs_all && size == matmul->lane_bytes) {
-        packing.errand = errand_over(source.data, source.row_stride, rows, panel_bytes,
-                                     columns / matmul->panel_columns);
-        packing.errand.target = panels;
-    } else if (operand_has_lines(matmul->b)) {
-        packing.errand = errand_fetching(matmul->kernels, source, rows, columns);
+    const Matmul *matmul = packing->matmul;
+    Matrix source = packing->source;
+    if (matmul->packs_b && !matmul->decodes && source.column_stride == matmul->lane_bytes) {
+        Errand errand = errand_over(source.data, source.row_stride, packing->rows,
+                                    matmul->kernels->gemm_panel_bytes,
+                                    packing->columns / matmul->panel_columns);
+        errand.target = packing->panels;
+        return errand;
     }
-    packing.pieces = packing.errand.left;
-    return packing;
+    if (!operand_has_lines(matmul->b))
+        return (Errand){0};
+    return errand_fetching(matmul->kernels, source, packing->rows, packing->columns);
+}
+
+void packing_start(Packing *packing, const Matmul *matmul, Matrix source, int64_t rows,
+                   int64_t columns, char *panels)
+{
+    *packing = (Packing){matmul, source, rows, columns, panels};
+    packing->errand = errand_for(packing);
+    packing->pieces = packing->errand.left;
 }
 
 static int64_t panel_width(const Packing *packing, int64_t column)
@@ -29,7 +35,7 @@ static bool is_packed(const Packing *packing, int64_t column)
 {
     const Matmul *matmul = packing->matmul;
     int64_t bytes = panel_width(packing, column) * matmul->lane_bytes;
-    return packing->packs_all || (bytes & (matmul->kernels->vector_bytes - 1)) != 0;
+    return packing->matmul->packs_b || (bytes & (matmul->kernels->vector_bytes - 1)) != 0;
 }
 
 Matrix packing_panel(const Packing *packing, int64_t column)
@@ -39,7 +45,8 @@ Matrix packing_panel(const Packing *packing, int64_t column)
     int lane_bytes = packing->matmul->lane_bytes;
     int64_t spare = packing->matmul->kernels->vector_bytes - 1;
     int64_t row_bytes = (panel_width(packing, column) * lane_bytes + spare) & ~spare;
-    char *panels = packing->panels + (packing->packs_all ? column * packing->rows * lane_bytes : 0);
+    char *panels =
+        packing->panels + (packing->matmul->packs_b ? column * packing->rows * lane_bytes : 0);
     return (Matrix){panels, row_bytes, lane_bytes};
 }
 
@@ -47,7 +54,7 @@ int64_t packing_even_columns(const Packing *packing, ptrdiff_t *stride)
 {
     const Matmul *matmul = packing->matmul;
     int64_t whole = packing->columns & -matmul->panel_columns;
-    *stride = matmul->kernels->gemm_panel_bytes * (packing->packs_all ? packing->rows : 1);
+    *stride = matmul->kernels->gemm_panel_bytes * (packing->matmul->packs_b ? packing->rows : 1);
     return whole > 0 && is_packed(packing, whole) ? whole : packing->columns;
 }
 
@@ -58,10 +65,14 @@ Errand packing_delegate(Packing *packing, int64_t pieces)
     return packing->errand;
 }
 
-void packing_complete(const Packing *packing)
+void packing_complete(Packing *packing)
 {
+    if (packing->is_complete)
+        return;
     const Matmul *matmul = packing->matmul;
     int64_t copied = packing->errand.target ? packing->pieces_delegated : 0;
+    packing->pieces_delegated = packing->pieces;
+    packing->is_complete = true;
     for (int64_t column = 0; column < packing->columns; column += matmul->panel_columns) {
         int64_t row = min_int(copied, packing->rows);
         copied -= row;

@@ -1,4 +1,5 @@
-/* Part of a factor on its way into panels, whose rows are dense and a whole number of vectors. */
+/* Part of B on its way into panels, whose rows are dense and a whole number of vectors. A B that
+ * is read where it lies still has its last panel packed, if that would end within a vector. */
 #ifndef GRAPHKILN_IR_RUNTIME_MATMUL_PACKING_H
 #define GRAPHKILN_IR_RUNTIME_MATMUL_PACKING_H
 
@@ -10,7 +11,7 @@ typedef struct Packing {
     int64_t rows;
     int64_t columns;
     char *panels;
-    bool packs_all; /* Or only a last panel that could not be read in whole vectors. */
+    bool is_complete;
 
     /* It copies whole panels. What has to be transposed or decoded, it can only fetch. */
     Errand errand;
@@ -18,14 +19,14 @@ typedef struct Packing {
     int64_t pieces_delegated;
 } Packing;
 
-Packing packing_start(const Matmul *matmul, Matrix source, int64_t rows, int64_t columns,
-                      char *panels, bool packs_all);
+void packing_start(Packing *packing, const Matmul *matmul, Matrix source, int64_t rows,
+                   int64_t columns, char *panels);
 
 /* Returns the errand for up to `pieces` more. Once it is run, it goes back in `packing->errand`. */
 Errand packing_delegate(Packing *packing, int64_t pieces);
 
 /* Does what the errands have not. */
-void packing_complete(const Packing *packing);
+void packing_complete(Packing *packing);
 
 /* How many of the columns are in panels of one form, `*stride` apart. */
 int64_t packing_even_columns(const Packing *packing, ptrdiff_t *stride);

@@ -1,7 +1,7 @@
 /* Divides a matmul among the workers, and cuts it to suit the caches. */
 #include <math.h>
 
-#include "ir/runtime/matmul/matmul.h"
+#include "ir/runtime/matmul/packing.h"
 
 enum {
     DEEPEST_SLAB = 512,
@@ -42,7 +42,7 @@ static void divide_work(Matmul *matmul, int threads)
     matmul->granule = matmul->division == DIVIDE_COLUMNS ? vector : 1;
 }
 
-static void choose_packing(Matmul *matmul)
+static void choose_packing(Matmul *matmul, const Plan *plan)
 {
     int64_t b_stride = operand_stride(matmul->b, -2);
     matmul->decodes = dtype_size(matmul->a->dtype) != matmul->lane_bytes;
@@ -55,7 +55,7 @@ static void choose_packing(Matmul *matmul)
     /* Against a wider B, A is read slowly enough for the processor to fetch it unaided. */
     matmul->fetches_a = operand_has_lines(matmul->a) &&
                         matmul->epilogue.code->columns <= matmul->panel_columns &&
-                        operand_count(matmul->a) * matmul->lane_bytes > MATMUL_PACKING_BYTES;
+                        operand_outgrows(plan, matmul->a, MATMUL_PACKING_BYTES);
 }
 
 /* Two slabs' parts of B are packed at a time. One of whole rows may take twice its share. */
@@ -88,6 +88,7 @@ static void claim_scratch(Matmul *matmul)
     int64_t column_bytes = matmul->slab_depth * matmul->lane_bytes;
     int64_t packed_columns =
         round_up(matmul->packs_b ? matmul->slab_columns : 1, matmul->panel_columns);
+    matmul->packings = scratch_claim(used, COUNT_OF(matmul->packed_b) * sizeof(Packing));
     for (int i = 0; i < COUNT_OF(matmul->packed_b); i++)
         matmul->packed_b[i] = scratch_claim(used, packed_columns * column_bytes);
     if (matmul->decodes)
@@ -107,7 +108,7 @@ Matmul *matmul_prepare(Loader *loader, const Step *step)
     matmul->depth = matmul->a->dims[matmul->a->rank - 1];
     matmul->panel_columns = loader->kernels->gemm_panel_bytes / matmul->lane_bytes;
     divide_work(matmul, loader->threads);
-    choose_packing(matmul);
+    choose_packing(matmul, loader->plan);
     cut_slabs(matmul, step->params.items[0]);
 
     epilogue_lay_out(loader, &matmul->epilogue, matmul->slab_columns);

@@ -1,5 +1,6 @@
 /* STEP_CONV and STEP_MAX_POOL: blocks of y go to the step's tile program while they are in cache.
  */
+#include "ir/runtime/stage.h"
 #include "ir/runtime/window/winograd.h"
 
 enum {
@@ -15,12 +16,6 @@ typedef struct ConvStep {
     Weights *weights;    /* NULL for a pool. */
     WindowKernel kernel; /* If the channels stay apart. */
 } ConvStep;
-
-/* A run of the step. The tile job comes first, since it is what the workers are handed. */
-typedef struct ConvJob {
-    TileJob tiles;
-    char *packed;
-} ConvJob;
 
 static int64_t panel_count(const Conv *conv)
 {
@@ -58,36 +53,57 @@ static void slide_channelwise(const Sweep *sweep, WindowKernel kernel, Range pix
     }
 }
 
-static void work(void *context, Worker worker)
+static Sweep sweep_for(TileJob *job, Worker worker)
 {
-    ConvJob *job = context;
-    const ConvStep *step = job->tiles.prepared;
-    const Conv *conv = &step->conv;
-    Sweep sweep = {conv, worker, operand_data(job->tiles.frame, step->x), job->packed};
-    sweep.job = &job->tiles;
-    Range pixels = worker_share(conv_pixel_part(&sweep), conv->pixels, 1);
-    Range panels = conv_unit_share(&sweep, panel_count(conv));
-    tile_begin(sweep.job, worker);
-    if (conv->shape.method == CONV_CHANNELWISE)
-        slide_channelwise(&sweep, step->kernel, pixels);
-    else if (conv->shape.method == CONV_WINOGRAD)
-        winograd_convolve(&sweep, conv_pixel_part(&sweep), panels);
-    else
-        direct_convolve(&sweep, pixels, panels);
+    const ConvStep *step = job->prepared;
+    char *packed = step->weights ? weights_address(step->weights, job->frame) : job->frame->shared;
+    return (Sweep){&step->conv, worker, operand_data(job->frame, step->x), packed, .job = job};
 }
 
-static Status run(const Step *step, const void *context, const Frame *frame)
+/* By any method but Winograd's. */
+static void convolve_pixels(TileJob *job, Worker worker, Range pixels)
+{
+    const ConvStep *step = job->prepared;
+    Sweep sweep = sweep_for(job, worker);
+    if (step->conv.shape.method == CONV_CHANNELWISE)
+        slide_channelwise(&sweep, step->kernel, pixels);
+    else
+        direct_convolve(&sweep, pixels, conv_unit_share(&sweep, panel_count(&step->conv)));
+}
+
+static void work(void *context, Worker worker)
+{
+    Sweep sweep = sweep_for(context, worker);
+    const Conv *conv = sweep.conv;
+    tile_begin(sweep.job, worker);
+    if (conv->shape.method == CONV_WINOGRAD)
+        winograd_convolve(&sweep, conv_pixel_part(&sweep),
+                          conv_unit_share(&sweep, panel_count(conv)));
+    else
+        convolve_pixels(sweep.job, worker, worker_share(conv_pixel_part(&sweep), conv->pixels, 1));
+}
+
+static void pack_weights(const void *prepared, const Frame *frame)
+{
+    const ConvStep *step = prepared;
+    if (step->weights)
+        weights_packed(step->weights, &step->conv, frame);
+}
+
+static const TileCode *code_of(const void *prepared)
+{
+    return ((const ConvStep *)prepared)->conv.epilogue.code;
+}
+
+static Status run(const Step *step, const void *prepared, const Frame *frame)
 {
     (void)step;
-    const ConvStep *prepared = context;
-    ConvJob job = {{prepared->conv.epilogue.code, frame, prepared}, frame->shared};
-    const Conv *conv = &prepared->conv;
+    const Conv *conv = &((const ConvStep *)prepared)->conv;
     /* Where Winograd's method falls back on the direct one depends on the shares. */
-    if (conv->unit_parts == 1 && conv->shape.method != CONV_WINOGRAD)
-        job.tiles.granules = conv->pixels;
-    if (prepared->weights)
-        job.packed = weights_packed(prepared->weights, &prepared->conv, frame);
-    return tile_run_job(&job.tiles, prepared->conv.workers, work);
+    bool shares_freely = conv->unit_parts == 1 && conv->shape.method != CONV_WINOGRAD;
+    TileJob job = {code_of(prepared), frame, prepared, shares_freely ? conv->pixels : 0};
+    pack_weights(prepared, frame);
+    return tile_run_job(&job, conv->workers, work);
 }
 
 static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *x)
@@ -152,7 +168,7 @@ static const void *prepare_conv(Loader *loader, const Step *step)
     Conv *conv = &prepared->conv;
     if (conv->shape.method == CONV_CHANNELWISE) {
         prepare_channelwise(conv);
-        prepared->kernel = loader->kernels->windows[conv->lane].depthwise;
+        prepared->kernel = loader->kernels->lanes[conv->lane].depthwise;
         prepared->weights =
             weights_new(loader, w, weights_pack_depthwise, operand_count(w) * conv->size);
     } else {
@@ -173,3 +189,4 @@ static const void *prepare_max_pool(Loader *loader, const Step *step)
 
 const Runner conv_runner = {prepare_conv, run};
 const Runner max_pool_runner = {prepare_max_pool, run};
+const StageRunner conv_stage = {&conv_runner, code_of, pack_weights, tile_begin, convolve_pixels};

@@ -1,11 +1,12 @@
 /* STEP_MATMUL */
 #include "ir/runtime/matmul/matmul.h"
+#include "ir/runtime/stage.h"
 
 static void work(void *context, Worker worker)
 {
     TileJob *job = context;
-    tile_begin(job, worker);
-    matmul_run(job->prepared, job, worker, matmul_share(job->prepared, worker));
+    matmul_begin(job, worker);
+    matmul_run(job, worker, matmul_share(job->prepared, worker));
 }
 
 static Status run(const Step *step, const void *prepared, const Frame *frame)
@@ -25,3 +26,16 @@ static const void *prepare(Loader *loader, const Step *step)
 }
 
 const Runner matmul_runner = {prepare, run};
+
+static const TileCode *code_of(const void *prepared)
+{
+    return ((const Matmul *)prepared)->epilogue.code;
+}
+
+static void run_rows(TileJob *job, Worker worker, Range rows)
+{
+    while (rows.start < rows.end)
+        matmul_run(job, worker, tile_take_rows(job->code, &rows));
+}
+
+const StageRunner matmul_stage = {&matmul_runner, code_of, NULL, matmul_begin, run_rows};

@@ -1,5 +1,5 @@
 /* STEP_TILE */
-#include "ir/runtime/tile/run.h"
+#include "ir/runtime/stage.h"
 
 enum {
     COLUMN_GRANULE = 64,
@@ -48,14 +48,19 @@ static const void *prepare(Loader *loader, const Step *step)
     return prepared;
 }
 
+static void run_area(TileJob *job, Worker worker, Area area)
+{
+    for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
+        tile_run_block(job, worker, batch, area.rows, area.columns, NULL);
+}
+
 static void work(void *context, Worker worker)
 {
     TileJob *job = context;
     const TileStep *prepared = job->prepared;
     Area area = tile_share(job->code, worker, prepared->division, prepared->granule);
     tile_begin(job, worker);
-    for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
-        tile_run_block(job, worker, batch, area.rows, area.columns, NULL);
+    run_area(job, worker, area);
 }
 
 static Status run(const Step *step, const void *context, const Frame *frame)
@@ -68,3 +73,16 @@ static Status run(const Step *step, const void *context, const Frame *frame)
 }
 
 const Runner tile_runner = {prepare, run};
+
+static const TileCode *code_of(const void *prepared)
+{
+    return ((const TileStep *)prepared)->code;
+}
+
+static void run_rows(TileJob *job, Worker worker, Range rows)
+{
+    while (rows.start < rows.end)
+        run_area(job, worker, tile_take_rows(job->code, &rows));
+}
+
+const StageRunner tile_stage = {&tile_runner, code_of, NULL, tile_begin, run_rows};

@@ -4,7 +4,7 @@
 
 enum {
     NO_INSTRUCTION = -1,
-    SMALLEST_FETCHED_BUFFER = 128 << 10, /* A smaller one is likely to be in the L2 cache. */
+    LARGEST_UNFETCHED_BUFFER = 112 << 10, /* It is likely to be in the L2 cache. */
 };
 
 /* A copy of the step, from which instructions are taken. */
@@ -147,7 +147,7 @@ Epilogue epilogue_split(Loader *loader, const Step *step)
 static bool is_worth_fetching(const Epilogue *epilogue, const Plan *plan, const TileSlot *slot)
 {
     if (!slot->operand || slot->spread != SPREAD_BOTH || !operand_has_dense_rows(slot->operand) ||
-        plan->buffers.items[slot->operand->buffer].bytes < SMALLEST_FETCHED_BUFFER)
+        !operand_outgrows(plan, slot->operand, LARGEST_UNFETCHED_BUFFER))
         return false;
     FOR_EACH (earlier, epilogue->fetched) {
         if (operands_share_storage(plan, earlier, slot->operand))

@@ -180,7 +180,7 @@ static bool is_worth_fetching(const Plan *plan, const TileCode *code, const Tile
     bool is_streamed = slot->kind == SLOT_READ || slot->kind == SLOT_WRITE;
     return is_streamed && slot->column_stride == dtype_size(slot->dtype) &&
            (slot->row_stride != 0 || code->rows == 1) && code->calls.count > 1 &&
-           plan->buffers.items[slot->operand->buffer].bytes > LARGEST_UNFETCHED_BUFFER;
+           operand_outgrows(plan, slot->operand, LARGEST_UNFETCHED_BUFFER);
 }
 
 static Stream describe_stream(const TileCode *code, int index)

@@ -26,6 +26,15 @@ Area tile_share(const TileCode *code, Worker worker, Division division, int64_t 
     return area;
 }
 
+Area tile_take_rows(const TileCode *code, Range *rows)
+{
+    int64_t batch = rows->start / code->rows;
+    Range first = next_part(rows->start % code->rows, range_length(*rows), code->rows);
+    int64_t batches = first.start == 0 ? max_int(1, range_length(*rows) / code->rows) : 1;
+    rows->start += batches * range_length(first);
+    return (Area){{batch, batch + batches}, first, {0, code->columns}};
+}
+
 int64_t tile_granules(const TileCode *code, Division division, int64_t granule)
 {
     int64_t total = division == DIVIDE_BATCHES ? code->batches

@@ -40,6 +40,9 @@ void tile_begin(const TileJob *job, Worker worker);
 void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
                     char *product);
 
+/* Of rows that are numbered through all batches: takes off the first that form an area. */
+Area tile_take_rows(const TileCode *code, Range *rows);
+
 int64_t tile_granules(const TileCode *code, Division division, int64_t granule);
 
 /* Runs `work`, then joins the workers' totals and reports a failed check. */

@@ -142,20 +142,10 @@ static void move_patches(const Sweep *sweep, int64_t group, Range pixels, Range 
     }
 }
 
-static bool is_pointwise(const Convolution *c)
-{
-    for (int i = 0; i < MAX_WINDOW_RANK; i++) {
-        WindowAxis axis = c->axes[i];
-        if (axis.size > 1 || axis.stride > 1 || axis.before > 0 || axis.after > 0)
-            return false;
-    }
-    return true;
-}
-
 Matrix patches_gather(const Sweep *sweep, int64_t group, Range pixels, Range depth)
 {
     const Conv *conv = sweep->conv;
-    if (is_pointwise(&conv->shape)) {
+    if (convolution_is_pointwise(&conv->shape)) {
         Matrix x = {sweep->x, conv->shape.channels * conv->size, conv->size};
         return matrix_at(x, pixels.start, group * conv->channels + depth.start);
     }

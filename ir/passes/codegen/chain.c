@@ -1,0 +1,200 @@
+/* A large result whose only reader takes it row by row need never exist whole: the two steps can
+ * take turns on a band of rows that stays in cache. So attention's scores go from one product
+ * through the softmax into the next, and a convolution's result into a pointwise one. */
+#include "ir/passes/codegen/chain.h"
+
+#include "ir/plan/convolution.h"
+#include "ir/plan/product.h"
+#include "ir/plan/storage.h"
+
+enum {
+    SMALLEST_CHAINED_BYTES = 1 << 20, /* A smaller result stays in the L2 caches as it is. */
+    FEWEST_CHAINED_ROWS = 512,        /* Threads can only share rows. */
+    LONGEST_ROW_BYTES = 64 << 10,
+    BAND_BYTES = 128 << 10,
+    /* A right factor is read again for each band. One that stays in cache costs nothing, and any
+     * other has to be repaid by a tall band and a far larger result. */
+    CACHED_FACTOR_BYTES = 256 << 10,
+    SHORT_BAND_ROWS = 24,
+    TALL_BAND_ROWS = 96,
+    LEAST_RESULT_TO_FACTOR = 8,
+};
+
+typedef struct Chainer {
+    Arena *arena;
+    Plan *plan;
+    int *uses;      /* By buffer. */
+    Step **writers; /* Likewise. */
+} Chainer;
+
+static bool is_whole_in_order(const Plan *plan, const Operand *operand)
+{
+    int64_t count = 1;
+    for (int axis = operand->rank - 1; axis >= 0; count *= operand->dims[axis--]) {
+        if (operand->dims[axis] > 1 && operand->strides[axis] != count)
+            return false;
+    }
+    return count * dtype_size(operand->dtype) == plan->buffers.items[operand->buffer].bytes;
+}
+
+static int64_t row_length(const Operand *operand)
+{
+    return operand->dims[operand->rank - 1];
+}
+
+/* Of one batch. */
+static int64_t factor_bytes(const Step *step)
+{
+    if (step->kind != STEP_MATMUL && step->kind != STEP_CONV)
+        return 0;
+    const Operand *factor = &step->reads.items[step->reads.count - 1];
+    int64_t taps = step->kind == STEP_CONV ? factor->dims[0] : 1;
+    return taps * factor->dims[factor->rank - 2] * row_length(factor) *
+           dtype_size(lane_dtype(factor->dtype));
+}
+
+static bool has_own_kernels(const Step *step)
+{
+    if (step->kind == STEP_MATMUL)
+        return step_product(step).dtype != DTYPE_BFLOAT16;
+    if (step->kind != STEP_CONV)
+        return step->kind == STEP_TILE;
+    Convolution c = step_convolution(step);
+    return !c.prefers_onednn && c.method != CONV_WINOGRAD;
+}
+
+/* Only a convolution keeps column totals for each thread however its rows are divided. */
+static bool can_run_in_bands(const Step *step)
+{
+    if (!has_own_kernels(step))
+        return false;
+    for (int i = 0; i < step->tile->count; i++) {
+        const TileInstruction *instruction = &step->tile->instructions[i];
+        if (instruction->text || (instruction->op == TILE_REDUCE_ROWS && step->kind != STEP_CONV))
+            return false;
+    }
+    return true;
+}
+
+static bool takes_rows(const Step *step, int read)
+{
+    if (step->kind == STEP_TILE) {
+        FOR_EACH (write, step->writes) {
+            if (write.updates == read)
+                return false;
+        }
+        return true;
+    }
+    if (read != step->reads.count - 2)
+        return false;
+    if (step->kind == STEP_MATMUL)
+        return true;
+    Convolution c = step_convolution(step);
+    return convolution_is_pointwise(&c);
+}
+
+/* A view that repeats elements is not whole, so both steps have exactly the result's rows. */
+static bool can_feed(const Chainer *c, const Step *feeder, const Step *step, int read)
+{
+    const Operand *taken = &step->reads.items[read];
+    return can_run_in_bands(feeder) && can_run_in_bands(step) && feeder->writes.count == 1 &&
+           feeder->writes.items[0].updates == NO_OPERAND && takes_rows(step, read) &&
+           is_whole_in_order(c->plan, feeder->writes.items) && is_whole_in_order(c->plan, taken) &&
+           row_length(feeder->writes.items) == row_length(taken);
+}
+
+/* The fewest rows that a band should have for this step, or 0 if bands would slow it down. */
+static int64_t rows_wanted(const Step *step, int64_t row_bytes)
+{
+    if (factor_bytes(step) <= CACHED_FACTOR_BYTES)
+        return SHORT_BAND_ROWS;
+    int64_t result_bytes = step->tile->dims[step->tile->rank - 2] * row_bytes;
+    return result_bytes / LEAST_RESULT_TO_FACTOR >= factor_bytes(step) ? TALL_BAND_ROWS : 0;
+}
+
+static int64_t larger(int64_t x, int64_t y)
+{
+    return x > y ? x : y;
+}
+
+/* 0 if chaining would not pay. */
+static int64_t choose_band_rows(const Step *feeder, const Step *step, int64_t bytes)
+{
+    int64_t row_bytes = row_length(feeder->writes.items) * dtype_size(feeder->writes.items->dtype);
+    int64_t made = rows_wanted(feeder, row_bytes);
+    int64_t taken = rows_wanted(step, row_bytes);
+    if (row_bytes > LONGEST_ROW_BYTES || bytes / row_bytes < FEWEST_CHAINED_ROWS || !made || !taken)
+        return 0;
+    int64_t rows = larger(larger(made, taken), feeder->feed.rows);
+    return feeder->feed.step ? rows : larger(rows, BAND_BYTES / row_bytes);
+}
+
+static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
+{
+    Operand band = step->reads.items[read];
+    c->plan->buffers.items[band.buffer].space = SPACE_BAND;
+    int factors = step->kind == STEP_TILE ? 0 : 2;
+    step->feed = (Feed){feeder, step->reads.count - factors, feeder->reads.count, rows};
+
+    Operands reads = {0};
+    for (int i = 0; i < step->feed.first_read; i++)
+        PUSH(c->arena, &reads, step->reads.items[i]);
+    FOR_EACH (operand, feeder->reads)
+        PUSH(c->arena, &reads, operand);
+    for (int i = step->feed.first_read; i < step->reads.count; i++)
+        PUSH(c->arena, &reads, step->reads.items[i]);
+    step->reads = reads;
+    feeder->reads = (Operands){0};
+
+    step->flops += feeder->flops;
+    step->can_fail |= feeder->can_fail;
+    step->workspace_bytes +=
+        feeder->workspace_bytes + rows * row_length(&band) * dtype_size(band.dtype);
+}
+
+static void find_feeder(Chainer *c, Step *step)
+{
+    FOR_EACH (read, step->reads) {
+        int64_t bytes = c->plan->buffers.items[read.buffer].bytes;
+        Step *feeder = c->writers[read.buffer];
+        if (bytes < SMALLEST_CHAINED_BYTES || !feeder || c->uses[read.buffer] != 1 ||
+            step_chain_length(feeder) == LONGEST_CHAIN || !can_feed(c, feeder, step, read_at))
+            continue;
+        int64_t rows = choose_band_rows(feeder, step, bytes);
+        if (rows > 0) {
+            attach(c, feeder, step, read_at, rows);
+            return;
+        }
+    }
+}
+
+static void chain_block(Chainer *c, Block *block)
+{
+    FOR_EACH (result, block->results)
+        c->uses[result]++;
+    FOR_EACH (step, block->steps) {
+        FOR_EACH (read, step->reads)
+            c->uses[read.buffer]++;
+    }
+    FOR_EACH (step, block->steps) {
+        FOR_EACH_BLOCK (inner, step)
+            chain_block(c, inner);
+        find_feeder(c, step);
+        FOR_EACH (write, step->writes)
+            c->writers[write.buffer] = step;
+    }
+    int kept = 0;
+    FOR_EACH (step, block->steps) {
+        if (step->writes.count != 1 ||
+            c->plan->buffers.items[step->writes.items->buffer].space != SPACE_BAND)
+            block->steps.items[kept++] = step;
+    }
+    block->steps.count = kept;
+}
+
+void chain_steps(Arena *arena, Plan *plan)
+{
+    Chainer chainer = {arena, plan, NEW_ARRAY(arena, int, plan->buffers.count),
+                       NEW_ARRAY(arena, Step *, plan->buffers.count)};
+    chain_block(&chainer, &plan->main);
+}

@@ -1,0 +1,74 @@
+/* Depthwise convolution. A block of sums has a row for each of a few neighbouring pixels. */
+#include "ir/runtime/kernels/sums.h"
+
+INLINE Bits load_channels(const char *source, int64_t bytes)
+{
+    return bytes == VECTOR_BYTES ? load(source) : load_first(source, bytes);
+}
+
+/* Only a block of one vector can have fewer than VECTOR_BYTES of `bytes`. */
+INLINE void convolve_block(Variant variant, int vectors, const WindowRun *run, int64_t pixel,
+                           int64_t at, int64_t bytes)
+{
+    variant.vectors = vectors;
+    Sums sums;
+    clear_sums(variant, sums);
+    const char *image = run->image + pixel * run->image_step + at;
+    for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
+        Bits w[PANEL_VECTORS];
+        UNROLLED
+        for (int v = 0; v < variant.vectors; v++)
+            w[v] = load_channels(run->other + tap->weight + at + v * VECTOR_BYTES, bytes);
+        FOR_EACH_SUM (variant, row, v) {
+            Bits x =
+                load_channels(image + tap->image + row * run->image_step + v * VECTOR_BYTES, bytes);
+            sums[row][v] = variant.arithmetic.multiply_add(x, w[v], sums[row][v]);
+        }
+    }
+    finish_sums(variant, sums, &run->finish, pixel, at / variant.arithmetic.lane_bytes, bytes);
+    store_sums(variant, sums,
+               (Matrix){run->outputs + pixel * run->output_step + at, run->output_step}, bytes);
+}
+
+INLINE void convolve_pixels(Variant variant, const WindowRun *run, int64_t pixel)
+{
+    int64_t at = 0;
+    for (; at + PANEL_VECTORS * VECTOR_BYTES <= run->bytes; at += PANEL_VECTORS * VECTOR_BYTES)
+        convolve_block(variant, PANEL_VECTORS, run, pixel, at, VECTOR_BYTES);
+    for (; at + VECTOR_BYTES <= run->bytes; at += VECTOR_BYTES)
+        convolve_block(variant, 1, run, pixel, at, VECTOR_BYTES);
+    if (at < run->bytes)
+        convolve_block(variant, 1, run, pixel, at, run->bytes - at);
+}
+
+/* The copy tells the compiler that no store changes the run. */
+INLINE void convolve(Arithmetic arithmetic, const WindowRun *given)
+{
+    const WindowRun run = *given;
+    int64_t pixel = 0;
+    for (; pixel + GEMM_ROWS <= run.pixels; pixel += GEMM_ROWS)
+        convolve_pixels((Variant){arithmetic, GEMM_ROWS}, &run, pixel);
+    for (; pixel + 2 <= run.pixels; pixel += 2)
+        convolve_pixels((Variant){arithmetic, 2}, &run, pixel);
+    if (pixel < run.pixels)
+        convolve_pixels((Variant){arithmetic, 1}, &run, pixel);
+}
+
+#define DEFINE_DEPTHWISE(V)                         \
+    static void depthwise_##V(const WindowRun *run) \
+    {                                               \
+        convolve(ARITHMETIC_##V, run);              \
+    }
+
+DEFINE_DEPTHWISE(F32)
+DEFINE_DEPTHWISE(F64)
+DEFINE_DEPTHWISE(U32)
+DEFINE_DEPTHWISE(U64)
+
+void FOR_THIS_ISA(fill_depthwise)(Kernels *table)
+{
+    table->lanes[DTYPE_FLOAT32].depthwise = depthwise_F32;
+    table->lanes[DTYPE_FLOAT64].depthwise = depthwise_F64;
+    table->lanes[DTYPE_INT32].depthwise = table->lanes[DTYPE_UINT32].depthwise = depthwise_U32;
+    table->lanes[DTYPE_INT64].depthwise = table->lanes[DTYPE_UINT64].depthwise = depthwise_U64;
+}

@@ -1,0 +1,21 @@
+/* A step as one stage of a chain, which runs it on a band of rows at a time. Rows are numbered
+ * through all batches. It is prepared by its own runner, as if for one thread. */
+#ifndef GRAPHKILN_IR_RUNTIME_STAGE_H
+#define GRAPHKILN_IR_RUNTIME_STAGE_H
+
+#include "ir/runtime/tile/run.h"
+
+typedef struct StageRunner {
+    const Runner *runner;
+    const TileCode *(*code)(const void *prepared);
+    void (*ready)(const void *prepared,
+                  const Frame *frame); /* Optional: before any worker starts. */
+    void (*begin)(const TileJob *job, Worker worker);
+    void (*run_rows)(TileJob *job, Worker worker, Range rows);
+} StageRunner;
+
+extern const StageRunner tile_stage;
+extern const StageRunner matmul_stage;
+extern const StageRunner conv_stage;
+
+#endif
