@@ -53,18 +53,16 @@ typedef struct Matrix {
 } Matrix;
 
 enum {
-    GEMM_ROWS = 6, /* How many of C are in registers at once. */
-    MOST_ADDENDS = 2
+    GEMM_ROWS = 6 /* How many of C are in registers at once. */
 };
 
-/* What a kernel does to its sums on their way out of the registers. The addends have contiguous
- * rows, and one may be where the sums go. Only floats are clamped. */
+/* What a kernel does to its sums on their way out of the registers, in this order. Each part may be
+ * NULL. Rows are contiguous, and the addend may be where the sums go. Only floats have bounds. */
 typedef struct Finish {
-    Matrix addends[MOST_ADDENDS];
-    int addend_count;
-    bool clamps;
-    double low;
-    double high;
+    const char *bias; /* One row, for all. */
+    Matrix addend;
+    const char *low;
+    const char *high; /* Not zero. */
 } Finish;
 
 /* Pieces of memory, each as long as a row of a panel, which lie in strips of `strip_length`. They
@@ -216,10 +214,12 @@ static inline Matrix matrix_flipped(Matrix matrix)
     return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
-static inline void finish_move(Finish *finish, int64_t rows, int64_t columns)
+static inline void finish_move(Finish *finish, int64_t rows, ptrdiff_t bytes_across)
 {
-    for (int i = 0; i < finish->addend_count; i++)
-        finish->addends[i] = matrix_at(finish->addends[i], rows, columns);
+    if (finish->bias)
+        finish->bias += bytes_across;
+    if (finish->addend.data)
+        finish->addend.data += rows * finish->addend.row_stride + bytes_across;
 }
 
 /* Calls a kernel of one or two arguments outside a tile program. */

@@ -8,7 +8,8 @@ typedef struct Arithmetic {
     int lane_bytes;
     Bits (*multiply_add)(Bits x, Bits y, Bits sum);
     Bits (*add)(Bits x, Bits y);
-    Bits (*clamp)(Bits x, double low, double high); /* NULL for integers. */
+    Bits (*raise)(Bits x, Bits low); /* These two keep NaN. They are NULL for integers. */
+    Bits (*lower)(Bits x, Bits high);
 } Arithmetic;
 
 #define DEFINE_SUMS(V)                                     \
@@ -21,22 +22,25 @@ typedef struct Arithmetic {
         return (Bits)((V)x + (V)y);                        \
     }
 
-/* A sum that underflowed may be -0, which adding 0 lifts onto a floor of 0. */
-#define DEFINE_CLAMP(V)                                        \
-    INLINE Bits clamp_sum_##V(Bits x, double low, double high) \
-    {                                                          \
-        return (Bits)clamp_##V((V)x + 0, low, high);           \
+#define DEFINE_BOUNDS(V, suffix)                       \
+    INLINE Bits raise_##V(Bits x, Bits low)            \
+    {                                                  \
+        return (Bits)GREATER(V, suffix, (V)low, (V)x); \
+    }                                                  \
+    INLINE Bits lower_##V(Bits x, Bits high)           \
+    {                                                  \
+        return (Bits)LESSER(V, suffix, (V)high, (V)x); \
     }
 
 DEFINE_SUMS(F32)
 DEFINE_SUMS(F64)
 DEFINE_SUMS(U32)
 DEFINE_SUMS(U64)
-DEFINE_CLAMP(F32)
-DEFINE_CLAMP(F64)
+DEFINE_BOUNDS(F32, ps)
+DEFINE_BOUNDS(F64, pd)
 
-#define ARITHMETIC_F32 ((Arithmetic){4, multiply_add_F32, add_F32, clamp_sum_F32})
-#define ARITHMETIC_F64 ((Arithmetic){8, multiply_add_F64, add_F64, clamp_sum_F64})
+#define ARITHMETIC_F32 ((Arithmetic){4, multiply_add_F32, add_F32, raise_F32, lower_F32})
+#define ARITHMETIC_F64 ((Arithmetic){8, multiply_add_F64, add_F64, raise_F64, lower_F64})
 #define ARITHMETIC_U32 ((Arithmetic){4, multiply_add_U32, add_U32})
 #define ARITHMETIC_U64 ((Arithmetic){8, multiply_add_U64, add_U64})
 
@@ -61,20 +65,40 @@ typedef Bits Sums[GEMM_ROWS][PANEL_VECTORS];
     for (int v = 0; (v) < (variant).vectors; (v)++)
 
 /* Only the last vector of a row can be partial. */
+INLINE Bits load_term(Variant variant, const char *row, int v, int64_t last_bytes)
+{
+    bool is_whole = v + 1 < variant.vectors || last_bytes == VECTOR_BYTES;
+    return is_whole ? load(row + v * VECTOR_BYTES) : load_first(row + v * VECTOR_BYTES, last_bytes);
+}
+
 INLINE void add_to_sums(Variant variant, Sums sums, Matrix addend, int64_t last_bytes)
 {
     FOR_EACH_SUM (variant, row, v) {
-        const char *source = addend.data + row * addend.row_stride + v * VECTOR_BYTES;
-        bool is_whole = v + 1 < variant.vectors || last_bytes == VECTOR_BYTES;
-        Bits term = is_whole ? load(source) : load_first(source, last_bytes);
+        Bits term = load_term(variant, addend.data + row * addend.row_stride, v, last_bytes);
         sums[row][v] = variant.arithmetic.add(sums[row][v], term);
     }
 }
 
-INLINE void clamp_sums(Variant variant, Sums sums, const Finish *finish)
+/* No sum is -0 afterwards, since no term is. A sum that underflowed could have been. */
+INLINE void add_bias(Variant variant, Sums sums, const char *bias, int64_t last_bytes)
 {
+    UNROLLED
+    for (int v = 0; v < variant.vectors; v++) {
+        Bits term = {0};
+        if (bias)
+            term = variant.arithmetic.add(term, load_term(variant, bias, v, last_bytes));
+        UNROLLED
+        for (int row = 0; row < variant.rows; row++)
+            sums[row][v] = variant.arithmetic.add(sums[row][v], term);
+    }
+}
+
+INLINE void bound_sums(Variant variant, Sums sums, Bits (*apply)(Bits x, Bits bound),
+                       const char *bound)
+{
+    Bits repeated = load_repeated(bound, variant.arithmetic.lane_bytes);
     FOR_EACH_SUM (variant, row, v)
-        sums[row][v] = variant.arithmetic.clamp(sums[row][v], finish->low, finish->high);
+        sums[row][v] = apply(sums[row][v], repeated);
 }
 
 INLINE void store_sums(Variant variant, Sums sums, Matrix c, int64_t last_bytes)
@@ -97,10 +121,17 @@ INLINE void clear_sums(Variant variant, Sums sums)
 INLINE void finish_sums(Variant variant, Sums sums, const Finish *finish, int64_t row,
                         int64_t column, int64_t last_bytes)
 {
-    for (int i = 0; i < finish->addend_count; i++)
-        add_to_sums(variant, sums, matrix_at(finish->addends[i], row, column), last_bytes);
-    if (variant.arithmetic.clamp && finish->clamps)
-        clamp_sums(variant, sums, finish);
+    if (finish->bias || finish->low) {
+        const char *bias =
+            finish->bias ? finish->bias + column * variant.arithmetic.lane_bytes : NULL;
+        add_bias(variant, sums, bias, last_bytes);
+    }
+    if (finish->addend.data)
+        add_to_sums(variant, sums, matrix_at(finish->addend, row, column), last_bytes);
+    if (variant.arithmetic.raise && finish->low)
+        bound_sums(variant, sums, variant.arithmetic.raise, finish->low);
+    if (variant.arithmetic.lower && finish->high)
+        bound_sums(variant, sums, variant.arithmetic.lower, finish->high);
 }
 
 #endif

@@ -125,7 +125,7 @@ static void multiply_panels(Walk *walk, Gemm *gemm)
     gemm->c = matrix_at(gemm->c, 0, even);
     if (gemm->earlier.data)
         gemm->earlier = matrix_at(gemm->earlier, 0, even);
-    finish_move(&gemm->finish, 0, even);
+    finish_move(&gemm->finish, 0, even * matmul->lane_bytes);
     kernel(gemm);
 }
 

@@ -36,32 +36,32 @@ static void erase(TileInstruction *instruction)
     *instruction = (TileInstruction){TILE_CONSTANT, PRIM_NONE, instruction->dtype};
 }
 
+/* Sums may be regrouped, so a bias can go ahead of an addend that came before it. */
 static bool take_addend(Split *split, const TileInstruction *term)
 {
-    Finish *finish = &split->epilogue.finish;
-    if (term->op != TILE_READ || finish->clamps ||
-        finish->addend_count == COUNT_OF(split->epilogue.addends))
+    Epilogue *epilogue = &split->epilogue;
+    if (term->op != TILE_READ || epilogue->low || epilogue->high)
         return false;
     const Operand *operand = &split->step->reads.items[term->operand];
-    if (!operand_has_dense_rows(operand))
+    bool is_bias = !epilogue->bias && operand_stride(operand, -2) == 0;
+    if (!operand_has_dense_rows(operand) || (!is_bias && epilogue->addend))
         return false;
-    split->epilogue.addends[finish->addend_count++] = operand;
+    *(is_bias ? &epilogue->bias : &epilogue->addend) = operand;
     return true;
 }
 
-/* The kernels raise first and lower second, and cannot tell the two zeros apart from above. */
-static bool take_bound(Finish *finish, Primitive primitive, const TileInstruction *term)
+static bool take_bound(Epilogue *epilogue, Primitive primitive, const TileInstruction *term)
 {
-    if (term->op != TILE_CONSTANT || !dtype_in(term->dtype, DTYPES_FLOAT))
+    if (term->op != TILE_CONSTANT || !dtype_in(term->dtype, DTYPES_FLOAT) || epilogue->high)
         return false;
     double bound = element_to_double(term->dtype, term->element);
-    if (primitive == PRIM_MAXIMUM && !finish->clamps && !isnan(bound))
-        finish->low = bound;
-    else if (primitive == PRIM_MINIMUM && finish->high == INFINITY && fabs(bound) > 0)
-        finish->high = bound;
+    if (primitive == PRIM_MAXIMUM && !epilogue->low && !isnan(bound))
+        epilogue->low = (const char *)term->element;
+    else if (primitive == PRIM_MINIMUM && fabs(bound) > 0)
+        epilogue->high = (const char *)term->element;
     else
         return false;
-    return finish->clamps = true;
+    return true;
 }
 
 static bool take_only_user(Split *split)
@@ -74,7 +74,7 @@ static bool take_only_user(Split *split)
         return false;
     const TileInstruction *term = &split->instructions[user->args[user->args[0] == split->sums]];
     if (user->primitive == PRIM_ADD ? !take_addend(split, term)
-                                    : !take_bound(&split->epilogue.finish, user->primitive, term))
+                                    : !take_bound(&split->epilogue, user->primitive, term))
         return false;
     *user = split->instructions[split->sums];
     erase(&split->instructions[split->sums]);
@@ -126,7 +126,6 @@ static Split start_split(Loader *loader, const Step *step)
     split.step->reads.capacity = step->reads.count;
     while (split.instructions[split.sums].op != TILE_PRODUCT)
         split.sums++;
-    split.epilogue.finish = (Finish){.low = -INFINITY, .high = INFINITY};
     return split;
 }
 
@@ -181,9 +180,10 @@ int epilogue_errands(const Epilogue *epilogue, const Frame *frame, int64_t batch
 Finish epilogue_finish(const Epilogue *epilogue, const Frame *frame, int64_t batch, int64_t row,
                        int64_t column)
 {
-    Finish finish = epilogue->finish;
-    for (int i = 0; i < finish.addend_count; i++)
-        finish.addends[i] =
-            matrix_at(operand_matrix(frame, epilogue->addends[i], batch), row, column);
+    Finish finish = {.low = epilogue->low, .high = epilogue->high};
+    if (epilogue->bias)
+        finish.bias = matrix_at(operand_matrix(frame, epilogue->bias, batch), 0, column).data;
+    if (epilogue->addend)
+        finish.addend = matrix_at(operand_matrix(frame, epilogue->addend, batch), row, column);
     return finish;
 }

@@ -11,8 +11,10 @@ enum {
 };
 
 typedef struct Epilogue {
-    Finish finish; /* Without the addends' addresses. */
-    const Operand *addends[MOST_ADDENDS];
+    const Operand *bias; /* The parts of a Finish. */
+    const Operand *addend;
+    const char *low;
+    const char *high;
     const Operand *target; /* Where the finished sums go. If NULL, they are the code's product. */
     TileCode *code;
     VEC(const Operand *) fetched; /* By the kernel, ahead of their use. */

@@ -64,7 +64,8 @@ void conv_multiply(const Conv *conv, Gemm *product, const char *next_b)
 
 Matrix conv_padded_rows(const Conv *conv, char *data, int64_t columns)
 {
-    return (Matrix){data, round_up(columns * conv->size, conv->kernels->vector_bytes), conv->size};
+    ptrdiff_t spare = conv->kernels->vector_bytes - 1;
+    return (Matrix){data, (columns * conv->size + spare) & ~spare, conv->size};
 }
 
 void conv_clear(const Conv *conv, Matrix matrix, int64_t rows, int64_t columns)
