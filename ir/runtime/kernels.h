@@ -142,6 +142,8 @@ typedef struct WindowRun {
     ptrdiff_t other_step;
     const Tap *taps;
     int64_t tap_count;
+    int64_t
+        overlapping_taps; /* So many in a row are as far apart as the windows, and share inputs. */
     int64_t pixels;
     int64_t bytes;
     Finish finish; /* Of a convolution's y, with a row for each window. */

@@ -11,7 +11,7 @@ enum {
     SMALLEST_CHAINED_BYTES = 1 << 20, /* A smaller result stays in the L2 caches as it is. */
     FEWEST_CHAINED_ROWS = 512,        /* Threads can only share rows. */
     LONGEST_ROW_BYTES = 64 << 10,
-    BAND_BYTES = 128 << 10,
+    BAND_BYTES = 192 << 10,
     /* A right factor is read again for each band. One that stays in cache costs nothing, and any
      * other has to be repaid by a tall band and a far larger result. */
     CACHED_FACTOR_BYTES = 256 << 10,

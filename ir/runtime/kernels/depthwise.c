@@ -1,9 +1,37 @@
 /* Depthwise convolution. A block of sums has a row for each of a few neighbouring pixels. */
 #include "ir/runtime/kernels/sums.h"
 
+enum {
+    TRIPLE = 3
+};
+
 INLINE Bits load_channels(const char *source, int64_t bytes)
 {
     return bytes == VECTOR_BYTES ? load(source) : load_first(source, bytes);
+}
+
+/* Takes `count` overlapping taps together, so that their inputs are used while they are at hand. */
+INLINE void add_taps(Variant variant, Sums sums, const WindowRun *run, const char *image,
+                     int64_t at, const Tap *taps, int count, int64_t bytes)
+{
+    UNROLLED
+    for (int v = 0; v < variant.vectors; v++) {
+        Bits w[TRIPLE];
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            w[i] = load_channels(run->other + taps[i].weight + at + v * VECTOR_BYTES, bytes);
+        UNROLLED
+        for (int input = 0; input < variant.rows + count - 1; input++) {
+            Bits x = load_channels(image + taps->image + input * run->image_step + v * VECTOR_BYTES,
+                                   bytes);
+            UNROLLED
+            for (int i = 0; i < count; i++) {
+                if (input - i >= 0 && input - i < variant.rows)
+                    sums[input - i][v] =
+                        variant.arithmetic.multiply_add(x, w[i], sums[input - i][v]);
+            }
+        }
+    }
 }
 
 /* Only a block of one vector can have fewer than VECTOR_BYTES of `bytes`. */
@@ -14,16 +42,12 @@ INLINE void convolve_block(Variant variant, int vectors, const WindowRun *run, i
     Sums sums;
     clear_sums(variant, sums);
     const char *image = run->image + pixel * run->image_step + at;
-    for (const Tap *tap = run->taps; tap < run->taps + run->tap_count; tap++) {
-        Bits w[PANEL_VECTORS];
-        UNROLLED
-        for (int v = 0; v < variant.vectors; v++)
-            w[v] = load_channels(run->other + tap->weight + at + v * VECTOR_BYTES, bytes);
-        FOR_EACH_SUM (variant, row, v) {
-            Bits x =
-                load_channels(image + tap->image + row * run->image_step + v * VECTOR_BYTES, bytes);
-            sums[row][v] = variant.arithmetic.multiply_add(x, w[v], sums[row][v]);
-        }
+    for (const Tap *tap = run->taps; tap < run->taps + run->tap_count;) {
+        const Tap *end = tap + run->overlapping_taps;
+        for (; end - tap >= TRIPLE; tap += TRIPLE)
+            add_taps(variant, sums, run, image, at, tap, TRIPLE, bytes);
+        for (; tap < end; tap++)
+            add_taps(variant, sums, run, image, at, tap, 1, bytes);
     }
     finish_sums(variant, sums, &run->finish, pixel, at / variant.arithmetic.lane_bytes, bytes);
     store_sums(variant, sums,

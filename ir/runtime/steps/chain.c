@@ -1,4 +1,5 @@
 /* A step with a feeder. Each worker takes its rows through all stages, a band at a time. */
+#include "ir/plan/convolution.h"
 #include "ir/runtime/stage.h"
 
 typedef struct Stage {
@@ -21,6 +22,7 @@ typedef struct Chain {
     int workers;
     int64_t rows;
     int64_t band_rows;
+    int64_t line_pixels;
     bool mixes_lanes;
 } Chain;
 
@@ -58,12 +60,17 @@ static void run_band(const Chain *chain, Turn *turns, char *scratch, Range rows)
     }
 }
 
-/* A band ends with a batch if it can, since each batch has factors of its own. */
+/* A band ends with a batch if it can, since each batch has factors of its own, or else with a line
+ * of an image. */
 static Range next_band(const Chain *chain, int64_t start, int64_t end)
 {
     Range band = next_part(start, chain->band_rows, end);
-    int64_t batch_start = band.end - band.end % chain->stages[0].code->rows;
-    return batch_start > start ? (Range){start, batch_start} : band;
+    const int64_t units[] = {chain->stages[0].code->rows, chain->line_pixels};
+    for (int i = 0; i < COUNT_OF(units) && band.end < end; i++) {
+        if (band.end - band.end % units[i] > start)
+            return (Range){start, band.end - band.end % units[i]};
+    }
+    return band;
 }
 
 static void work(void *context, Worker worker)
@@ -128,6 +135,7 @@ static const void *prepare(Loader *loader, const Step *step)
         stage->row_bytes = stage->code->columns * dtype_size(step->writes.items->dtype);
         stage->band = scratch_claim(&scratch, chain->band_rows * stage->row_bytes);
     }
+    chain->line_pixels = step->kind == STEP_CONV ? step_convolution(step).out[2] : 1;
     for (int i = 0; i < chain->count; i++)
         chain->mixes_lanes |= chain->stages[i].code->mixes_lanes;
     chain->rows = chain->stages[0].code->batches * chain->stages[0].code->rows;

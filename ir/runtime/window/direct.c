@@ -5,7 +5,7 @@
 enum {
     DEEPEST_BLOCK = 512,
     MOST_CACHED_WEIGHTS = 32 << 10,
-    MOST_BLOCK_PIXELS = 16 * GEMM_ROWS,
+    MOST_BLOCK_PIXELS = 43 * GEMM_ROWS,
     MOST_SUMMED_PIXELS = 21 * GEMM_ROWS, /* So that a panel of dy stays in the L1 cache. */
 };
 

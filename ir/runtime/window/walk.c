@@ -1,6 +1,12 @@
 /* The two ways to walk over an image: patch by patch, and in runs of like windows. */
 #include "ir/runtime/window/conv.h"
 
+enum {
+    STRIP_BYTES = 8192, /* Of one line's outputs. */
+    STRIP_GRANULE = 12, /* In pixels: a whole number of every kernel's blocks. */
+    MOST_STRIP_LINES = 8,
+};
+
 /* Pixels that are neighbours along the last spatial axis. */
 typedef struct PixelRow {
     int64_t image;
@@ -202,13 +208,56 @@ static int64_t list_taps(const Conv *conv, const PixelRow *row, Tap *taps)
     return count;
 }
 
-/* A window that overlaps the padding at either end of its line is a run of its own. */
-static int64_t run_length(const Convolution *c, const PixelRow *row)
+/* How many windows in a row, from the one at `start` along an axis, have the same taps outside the
+ * padding. One that overlaps the padding is a run of its own. */
+static int64_t like_windows(const Convolution *c, int axis, int64_t start, int64_t most)
 {
-    int64_t slack = c->in[2] - window_span(c->axes[2]) - row->start[2];
-    if (row->start[2] < 0 || slack < 0)
+    int64_t slack = c->in[axis] - window_span(c->axes[axis]) - start;
+    if (start < 0 || slack < 0)
         return 1;
-    return min_int(row->count, slack / c->axes[2].stride + 1);
+    return min_int(most, slack / c->axes[axis].stride + 1);
+}
+
+static void move_run(WindowRun *run, int64_t outputs, ptrdiff_t image_bytes)
+{
+    run->image += image_bytes;
+    run->other += run->other_step ? image_bytes : 0;
+    run->outputs += outputs * run->output_step;
+    finish_move(&run->finish, outputs, 0);
+}
+
+/* Like lines are taken together in narrow strips, from top to bottom, so that the inputs which they
+ * share are still in the L1 cache. */
+static void visit_lines(const Sweep *sweep, WindowKernel kernel, WindowRun run, PixelRow row,
+                        int64_t lines)
+{
+    const Conv *conv = sweep->conv;
+    const Convolution *c = &conv->shape;
+    Tap *taps = (Tap *)(void *)(sweep->worker.scratch + conv->taps);
+    int64_t widest =
+        lines > 1 ? round_up(divide_up(STRIP_BYTES, run.bytes), STRIP_GRANULE) : row.count;
+    ptrdiff_t line_step = input_offset(conv, 0, 0, c->axes[1].stride, 0);
+    run.taps = taps;
+    while (row.count > 0) {
+        run.tap_count = list_taps(conv, &row, taps);
+        bool overlaps = c->axes[2].stride == c->axes[2].dilation;
+        run.overlapping_taps =
+            overlaps ? range_length(taps_inside(c->axes[2], row.start[2], c->in[2])) : 1;
+        int64_t count = like_windows(c, 2, row.start[2], row.count);
+        for (int64_t first = 0; first < count; first += widest) {
+            WindowRun strip = run;
+            strip.pixels = min_int(widest, count - first);
+            move_run(&strip, first, first * run.image_step);
+            for (int64_t line = 0; line < lines; line++) {
+                kernel(&strip);
+                worker_poll();
+                move_run(&strip, c->out[2], line_step);
+            }
+        }
+        move_run(&run, count, 0);
+        row.start[2] += count * c->axes[2].stride;
+        row.count -= count;
+    }
 }
 
 void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range channels,
@@ -216,32 +265,29 @@ void windows_visit(const Sweep *sweep, WindowKernel kernel, Range pixels, Range 
 {
     const Conv *conv = sweep->conv;
     const Convolution *c = &conv->shape;
-    Tap *taps = (Tap *)(void *)(sweep->worker.scratch + conv->taps);
     WindowRun run = {
         .image = sweep->x + channels.start * conv->size,
         .outputs = outputs.data,
         .other = sweep->w + channels.start * conv->size,
         .image_step = c->axes[2].stride * c->channels * conv->size,
         .output_step = outputs.row_stride,
-        .taps = taps,
         .bytes = range_length(channels) * conv->size,
     };
+    run.other_step = other_is_image ? run.image_step : 0;
     if (sweep->job)
         run.finish =
             epilogue_finish(&conv->epilogue, sweep->job->frame, 0, pixels.start, channels.start);
-    run.other_step = other_is_image ? run.image_step : 0;
     while (pixels.start < pixels.end) {
         PixelRow row = first_row(c, pixels);
-        pixels.start += row.count;
-        while (row.count > 0) {
-            run.tap_count = list_taps(conv, &row, taps);
-            run.pixels = run_length(c, &row);
-            kernel(&run);
-            worker_poll();
-            run.outputs += run.pixels * run.output_step;
-            finish_move(&run.finish, run.pixels, 0);
-            row.start[2] += run.pixels * c->axes[2].stride;
-            row.count -= run.pixels;
+        int64_t lines = 1;
+        if (row.count == c->out[2]) {
+            int64_t left_in_plane = c->out[1] - pixels.start / c->out[2] % c->out[1];
+            lines = like_windows(c, 1, row.start[1],
+                                 min_int(left_in_plane, range_length(pixels) / row.count));
+            lines = min_int(lines, MOST_STRIP_LINES);
         }
+        visit_lines(sweep, kernel, run, row, lines);
+        move_run(&run, lines * row.count, 0);
+        pixels.start += lines * row.count;
     }
 }
