@@ -9,7 +9,8 @@
 #include "ir/runtime/runtime.h"
 
 enum {
-    CACHE_LINE_BYTES = 64
+    CACHE_LINE_BYTES = 64,
+    KERNEL_MAX_ARGS = 6
 };
 
 /* Where a kernel finds rows by columns of elements. A stride of 0 repeats one. */
@@ -21,27 +22,33 @@ typedef struct Panel {
 
 typedef struct Panels {
     Panel out;
-    Panel args[TILE_MAX_ARGS];
+    Panel args[KERNEL_MAX_ARGS];
 } Panels;
 
 /* Kernels compute in lane dtypes (see lane_dtype()). Unless noted, the elements of a row are
  * adjacent, or in an argument all the same. The output may be one of the arguments. */
 typedef void (*Kernel)(const Panels *panels, char *const *slots, int64_t rows, int64_t columns);
 
-/* Pairs and triples of primitives that are common enough to earn a single pass. */
+/* Formulas that are common enough to earn a single pass. A capital stands for a scalar, and where
+ * there is one, no other argument repeats. */
 typedef enum Compound {
-    COMPOUND_MUL_ADD,      /* a * b + c */
-    COMPOUND_MUL_SUB,      /* a * b - c */
-    COMPOUND_MUL_SUB_FROM, /* c - a * b */
-    COMPOUND_MUL_MUL,      /* (a * b) * c */
-    COMPOUND_ADD_ADD,      /* (a + b) + c */
-    COMPOUND_ADD_MUL,      /* (a + b) * c */
-    COMPOUND_SUB_MUL,      /* (a - b) * c */
-    COMPOUND_MUL_ADD_MUL,  /* a * b + c * d */
-    COMPOUND_ADD_MAX,      /* maximum(a + b, c) */
-    COMPOUND_MAX_MIN,      /* minimum(maximum(a, b), c) */
-    COMPOUND_SUB_EXP,      /* exp(a - b) */
-    COMPOUND_DOT,          /* The sum of a * b along each row. */
+    COMPOUND_MUL_ADD,        /* a * b + c */
+    COMPOUND_MUL_SUB,        /* a * b - c */
+    COMPOUND_MUL_SUB_FROM,   /* c - a * b */
+    COMPOUND_MUL_MUL,        /* (a * b) * c */
+    COMPOUND_ADD_ADD,        /* (a + b) + c */
+    COMPOUND_ADD_MUL,        /* (a + b) * c */
+    COMPOUND_SUB_MUL,        /* (a - b) * c */
+    COMPOUND_MUL_ADD_MUL,    /* a * b + c * d */
+    COMPOUND_ADD_MAX,        /* maximum(a + b, c) */
+    COMPOUND_MAX_MIN,        /* minimum(maximum(a, b), c) */
+    COMPOUND_SUB_EXP,        /* exp(a - b) */
+    COMPOUND_DOT,            /* The sum of a * b along each row. */
+    COMPOUND_MUL_MUL_ADD,    /* (a * b) * c + d */
+    COMPOUND_MEAN_SQUARE,    /* a * C + (b * b) * D */
+    COMPOUND_ADAPTIVE_STEP,  /* a - b / (sqrt(c) + D) * E */
+    COMPOUND_CORRECTED_STEP, /* a - b / (sqrt(c) * F + D) * E */
+    COMPOUND_HARD_GATE,      /* a * (minimum(maximum(a + B, C), D) * E) */
     COMPOUND_COUNT
 } Compound;
 

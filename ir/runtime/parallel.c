@@ -7,7 +7,7 @@
 
 enum {
     /* Starting the team, and moving data between its caches, costs a thread about this much. */
-    CYCLES_WORTH_A_THREAD = 15000,
+    CYCLES_WORTH_A_THREAD = 7000,
     FEWEST_BALANCED_GRANULES = 4 /* For each thread. */
 };
 

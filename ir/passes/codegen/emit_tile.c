@@ -13,6 +13,11 @@ enum {
     TILE_ELEMENTS = 1024
 };
 
+enum {
+    LARGEST_TINY_MATRIX = 36,
+    FEWEST_TINY_MATRICES = 64
+};
+
 typedef struct TileBuilder {
     Emitter *e;
     const Group *group;
@@ -150,16 +155,18 @@ static void emit_write(TileBuilder *t, const Task *task)
     add_instruction(t, write);
 }
 
-/* The axis along which some operand is contiguous, if that is not one of the last two and the
- * program does not care about the order of axes. Otherwise -1. */
-static int hidden_contiguous_axis(const TileBuilder *t)
+static bool counts_elements(const TileBuilder *t)
 {
-    if (t->group->demands.domain.columns)
-        return -1;
     FOR_EACH (instruction, t->instructions) {
         if (instruction.primitive == PRIM_IOTA)
-            return -1;
+            return true;
     }
+    return false;
+}
+
+/* The axis along which some operand is contiguous, if that is not one of the last two. */
+static int hidden_contiguous_axis(const TileBuilder *t)
+{
     for (int i = 0; i < t->reads.count + t->writes.count; i++) {
         View view = i < t->reads.count ? t->reads.items[i] : t->writes.items[i - t->reads.count];
         for (int axis = 0; axis < view.rank - 2 && view.strides[view.rank - 1] > 1; axis++) {
@@ -170,7 +177,26 @@ static int hidden_contiguous_axis(const TileBuilder *t)
     return -1;
 }
 
-/* Makes `axis` the rows, so that a tile uses the whole of each cache line that it touches. */
+/* No tile spans two matrices, so many tiny ones are better taken across. */
+static int axis_across_tiny_matrices(const TileBuilder *t)
+{
+    const Shape *space = &t->space;
+    int rows = space->rank - 2;
+    bool is_tiny = space->dims[rows] * space->dims[rows + 1] <= LARGEST_TINY_MATRIX;
+    return is_tiny && rows > 0 && space->dims[rows - 1] >= FEWEST_TINY_MATRICES ? rows - 1 : -1;
+}
+
+/* An axis that would make better rows, if the program allows it, or -1. With it a tile uses the
+ * whole of each cache line that it touches, or is large enough to repay starting it. */
+static int better_rows(const TileBuilder *t)
+{
+    const Demands *demands = &t->group->demands;
+    if (demands->matmul || demands->domain.rows || counts_elements(t))
+        return -1;
+    int axis = demands->domain.columns ? -1 : hidden_contiguous_axis(t);
+    return axis >= 0 ? axis : axis_across_tiny_matrices(t);
+}
+
 static void move_axis_to_rows(TileBuilder *t, int axis)
 {
     int rows = t->space.rank - 2;
@@ -277,7 +303,7 @@ Step *emit_tile_step(Emitter *e, const Group *group)
         emit_task(&t, task);
     FOR_EACH (task, group->tasks)
         emit_write(&t, task);
-    int axis = hidden_contiguous_axis(&t);
+    int axis = better_rows(&t);
     if (axis >= 0)
         move_axis_to_rows(&t, axis);
     emit_operands(&t);

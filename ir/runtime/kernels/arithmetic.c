@@ -1,5 +1,4 @@
 /* Float arithmetic, comparisons and selection. */
-#include "ir/runtime/kernels/exponential.h"
 #include "ir/runtime/kernels/map.h"
 
 #define DEFINE_ARITHMETIC(V, Mask)                                                           \
@@ -37,21 +36,6 @@
 DEFINE_ARITHMETIC(F32, I32)
 DEFINE_ARITHMETIC(F64, I64)
 
-/* Only float32 is hot enough for most compound kernels. */
-VECTOR_KERNEL(mul_add, F32, 3, (a * b) + c)
-VECTOR_KERNEL(mul_sub, F32, 3, (a * b) - c)
-VECTOR_KERNEL(mul_sub_from, F32, 3, c - (a * b))
-VECTOR_KERNEL(mul_mul, F32, 3, (a * b) * c)
-VECTOR_KERNEL(add_add, F32, 3, (a + b) + c)
-VECTOR_KERNEL(add_mul, F32, 3, (a + b) * c)
-VECTOR_KERNEL(sub_mul, F32, 3, (a - b) * c)
-VECTOR_KERNEL(mul_add_mul, F32, 4, (a * b) + (c * d))
-VECTOR_KERNEL(add_max, F32, 3, maximum_F32(a + b, c))
-VECTOR_KERNEL(max_min, F32, 3, minimum_F32(maximum_F32(a, b), c))
-DEEP_VECTOR_KERNEL(sub_exp, F32, 2, exponential_F32(a - b))
-VECTOR_KERNEL(mul_mul, F64, 3, (a * b) * c)
-VECTOR_KERNEL(max_min, F64, 3, minimum_F64(maximum_F64(a, b), c))
-
 void FOR_THIS_ISA(fill_arithmetic)(Kernels *table)
 {
     fill_F32(table->lanes[DTYPE_FLOAT32].apply);
@@ -62,19 +46,4 @@ void FOR_THIS_ISA(fill_arithmetic)(Kernels *table)
     table->lanes[DTYPE_UINT32].apply[PRIM_SELECT] = select_F32;
     table->lanes[DTYPE_INT64].apply[PRIM_SELECT] = select_F64;
     table->lanes[DTYPE_UINT64].apply[PRIM_SELECT] = select_F64;
-
-    Kernel *compound = table->lanes[DTYPE_FLOAT32].compound;
-    compound[COMPOUND_MUL_ADD] = mul_add_F32;
-    compound[COMPOUND_MUL_SUB] = mul_sub_F32;
-    compound[COMPOUND_MUL_SUB_FROM] = mul_sub_from_F32;
-    compound[COMPOUND_MUL_MUL] = mul_mul_F32;
-    compound[COMPOUND_ADD_ADD] = add_add_F32;
-    compound[COMPOUND_ADD_MUL] = add_mul_F32;
-    compound[COMPOUND_SUB_MUL] = sub_mul_F32;
-    compound[COMPOUND_MUL_ADD_MUL] = mul_add_mul_F32;
-    compound[COMPOUND_ADD_MAX] = add_max_F32;
-    compound[COMPOUND_MAX_MIN] = max_min_F32;
-    compound[COMPOUND_SUB_EXP] = sub_exp_F32;
-    table->lanes[DTYPE_FLOAT64].compound[COMPOUND_MUL_MUL] = mul_mul_F64;
-    table->lanes[DTYPE_FLOAT64].compound[COMPOUND_MAX_MIN] = max_min_F64;
 }

@@ -13,7 +13,7 @@ INLINE Matrix panel_matrix(const Panel *panel, char *const *slots)
     return (Matrix){slots[panel->slot], panel->row_stride, panel->column_stride};
 }
 
-typedef Bits (*Formula)(Bits a, Bits b, Bits c, Bits d);
+typedef Bits (*Formula)(const Bits *args);
 
 /* The loop of one kernel. Its fields are mostly constants where the functions below are inlined. */
 typedef struct Loop {
@@ -37,12 +37,12 @@ INLINE Bits evaluate(Loop loop, const Matrix *in, Bits *x, int64_t at, int64_t b
             x[i] = bytes == VECTOR_BYTES ? load(in[i].data + at)
                                          : load_lanes(in[i].data + at, bytes, loop.lane_bytes);
     }
-    return loop.formula(x[0], x[1], x[2], x[3]);
+    return loop.formula(x);
 }
 
 INLINE void map_row(Loop loop, char *out, const Matrix *in, int64_t bytes)
 {
-    Bits x[TILE_MAX_ARGS] = {0};
+    Bits x[KERNEL_MAX_ARGS] = {0};
     UNROLLED
     for (int i = 0; i < loop.arity; i++)
         x[i] = loop.repeated >> i & 1 ? load_repeated(in[i].data, loop.lane_bytes) : x[i];
@@ -69,7 +69,7 @@ INLINE void map_rows(Loop loop, const Panels *panels, char *const *slots, int64_
                      int64_t columns)
 {
     Matrix out = panel_matrix(&panels->out, slots);
-    Matrix in[TILE_MAX_ARGS];
+    Matrix in[KERNEL_MAX_ARGS];
     UNROLLED
     for (int i = 0; i < loop.arity; i++)
         in[i] = panel_matrix(&panels->args[i], slots);
@@ -106,24 +106,38 @@ INLINE void map_vectors(Loop loop, const Panels *panels, char *const *slots, int
     }
 }
 
-#define DEFINE_MAP(name, V, arity, together, ...)                                           \
-    INLINE Bits name##_##V##_formula(Bits first, Bits second, Bits third, Bits fourth)      \
-    {                                                                                       \
-        __attribute__((unused)) V a = (V)first, b = (V)second, c = (V)third, d = (V)fourth; \
-        return (Bits)(__VA_ARGS__);                                                         \
-    }                                                                                       \
-    KERNEL(name##_##V)                                                                      \
-    {                                                                                       \
-        Loop loop = {name##_##V##_formula, LANE_BYTES(V), arity, together};                 \
-        map_vectors(loop, panels, slots, rows, columns);                                    \
+#define DEFINE_FORMULA(name, V, ...)                                                              \
+    INLINE Bits name##_##V##_formula(const Bits *args)                                            \
+    {                                                                                             \
+        __attribute__((unused)) V a = (V)args[0], b = (V)args[1], c = (V)args[2], d = (V)args[3], \
+                                  e = (V)args[4], f = (V)args[5];                                 \
+        return (Bits)(__VA_ARGS__);                                                               \
     }
 
-/* Defines the kernel name_V from an expression in the vectors a, b, c and d of type V. */
+#define DEFINE_MAP(name, V, arity, together, ...)                           \
+    DEFINE_FORMULA(name, V, __VA_ARGS__)                                    \
+    KERNEL(name##_##V)                                                      \
+    {                                                                       \
+        Loop loop = {name##_##V##_formula, LANE_BYTES(V), arity, together}; \
+        map_vectors(loop, panels, slots, rows, columns);                    \
+    }
+
+/* Defines the kernel name_V from an expression in the vectors a, b, c, ... of type V. */
 #define VECTOR_KERNEL(name, V, arity, ...) DEFINE_MAP(name, V, arity, 1, __VA_ARGS__)
 
 /* The same for a long chain of dependent instructions, which needs others beside it. */
 #define DEEP_VECTOR_KERNEL(name, V, arity, ...) \
     DEFINE_MAP(name, V, arity, MOST_TOGETHER, __VA_ARGS__)
+
+/* The same where the last arguments are always scalars, and the first `tensors` never repeat. */
+#define SCALED_VECTOR_KERNEL(name, V, tensors, scalars, ...)                        \
+    DEFINE_FORMULA(name, V, __VA_ARGS__)                                            \
+    KERNEL(name##_##V)                                                              \
+    {                                                                               \
+        Loop loop = {name##_##V##_formula, LANE_BYTES(V), (tensors) + (scalars), 2, \
+                     ((1U << (scalars)) - 1) << (tensors)};                         \
+        map_rows(loop, panels, slots, rows, columns);                               \
+    }
 
 /* Defines a kernel from an expression in the element x. The compiler vectorizes it, which suits
  * conversions: their two sides differ in width. */

@@ -6,6 +6,7 @@ void FOR_THIS_ISA(fill_kernels)(Kernels *table)
 {
     table->vector_bytes = VECTOR_BYTES;
     FOR_THIS_ISA(fill_arithmetic)(table);
+    FOR_THIS_ISA(fill_compounds)(table);
     FOR_THIS_ISA(fill_functions)(table);
     FOR_THIS_ISA(fill_integers)(table);
     FOR_THIS_ISA(fill_complex)(table);

@@ -17,6 +17,7 @@ void fill_kernels_avx512(Kernels *table);
 #define FOR_THIS_ISA(name) JOIN(name, ISA)
 
 void FOR_THIS_ISA(fill_arithmetic)(Kernels *table);
+void FOR_THIS_ISA(fill_compounds)(Kernels *table);
 void FOR_THIS_ISA(fill_functions)(Kernels *table);
 void FOR_THIS_ISA(fill_integers)(Kernels *table);
 void FOR_THIS_ISA(fill_complex)(Kernels *table);

@@ -201,6 +201,23 @@ DEFINE_INTEGER_ORDER(U16, epu16)
 DEFINE_INTEGER_ORDER(U32, epu32)
 DEFINE_INTEGER_ORDER(U64, epu64)
 
+/* Good to about 1 ULP. With AVX-512 it leaves the divider free for a division beside it. */
+INLINE F32 square_root_beside_division(F32 x)
+{
+#if VECTOR_BYTES == 64
+    F32 estimate = _mm512_rsqrt14_ps(x);
+    F32 root = x * estimate;
+    root += root * (0.5F - root * (0.5F * estimate));
+    return SELECT((x == 0) | (x == __builtin_inff()), x, root);
+#elif VECTOR_BYTES == 32
+    return _mm256_sqrt_ps(x);
+#else
+    for (int i = 0; i < LANE_COUNT(F32); i++)
+        x[i] = __builtin_sqrtf(x[i]);
+    return x;
+#endif
+}
+
 /* x * 2^exponent, for a whole exponent of at most 250 either way. */
 INLINE F32 scale_by_power_of_two(F32 x, F32 exponent)
 {

@@ -10,8 +10,11 @@ enum {
     TALLEST_WAITING_SLAB = 512, /* Its sums wait in scratch for more of the depth. */
     BAND_ELEMENTS = 4096,
     SHORTEST_BAND = 2 * GEMM_ROWS,
-    UNPACKED_BYTES = 32 << 10, /* A B that spans no more than this is as good as packed. */
-    MOST_UNPACKED_ROWS = 16,   /* Packing B does not pay for so few. */
+    /* A B that spans no more than these is as good as packed: in the L1 cache, or with rows of
+     * whole cache lines in the L2. */
+    UNPACKED_BYTES = 32 << 10,
+    UNPACKED_ALIGNED_BYTES = 256 << 10,
+    MOST_UNPACKED_ROWS = 16, /* Packing B does not pay for so few. */
     ROWS_THAT_HIDE_READING_B = 4,
 };
 
@@ -47,7 +50,8 @@ static void choose_packing(Matmul *matmul, const Plan *plan)
     int64_t b_stride = operand_stride(matmul->b, -2);
     matmul->decodes = dtype_size(matmul->a->dtype) != matmul->lane_bytes;
     bool is_usable = !matmul->decodes && operand_stride(matmul->b, -1) == matmul->lane_bytes;
-    bool is_compact = b_stride >= 0 && (b_stride * matmul->depth <= UNPACKED_BYTES ||
+    int64_t most_bytes = b_stride % CACHE_LINE_BYTES == 0 ? UNPACKED_ALIGNED_BYTES : UNPACKED_BYTES;
+    bool is_compact = b_stride >= 0 && (b_stride * matmul->depth <= most_bytes ||
                                         b_stride <= matmul->kernels->gemm_panel_bytes);
     bool streams = is_usable && !is_compact && matmul->epilogue.code->rows <= MOST_UNPACKED_ROWS;
     matmul->packs_b = !is_usable || !(is_compact || streams);
@@ -107,8 +111,8 @@ Matmul *matmul_prepare(Loader *loader, const Step *step)
     matmul->lane_bytes = dtype_size(lane_dtype(matmul->a->dtype));
     matmul->depth = matmul->a->dims[matmul->a->rank - 1];
     matmul->panel_columns = loader->kernels->gemm_panel_bytes / matmul->lane_bytes;
-    divide_work(matmul, loader->threads);
     choose_packing(matmul, loader->plan);
+    divide_work(matmul, loader->threads);
     cut_slabs(matmul, step->params.items[0]);
 
     epilogue_lay_out(loader, &matmul->epilogue, matmul->slab_columns);

@@ -5,6 +5,8 @@
 #include "ir/runtime/steps/indexed.h"
 
 enum {
+    ROW_GRANULE_BYTES =
+        256, /* Threads that split a shorter row take cache lines from each other. */
     COLUMN_GRANULE = 16,
     LONGEST_LINE = 4096,
     SHORTEST_LINE_ACROSS = 8
@@ -180,7 +182,9 @@ static void scatter_share(void *context, Worker worker)
     if (job.dims[0] >= worker.count)
         batches = worker_share(worker, job.dims[0], 1);
     else
-        columns = worker_share(worker, job.dims[2], COLUMN_GRANULE);
+        columns =
+            worker_share(worker, job.dims[2],
+                         indexes_long_rows(&job) ? ROW_GRANULE_BYTES / job.size : COLUMN_GRANULE);
     LineLoop loop = loop_for(&job);
     for (int64_t o = batches.start; o < batches.end && columns.start < columns.end; o++)
         scatter_batch(&job, loop, o, columns);

@@ -1,8 +1,11 @@
 /* STEP_TILE */
+#include <stdlib.h>
+
 #include "ir/runtime/stage.h"
 
 enum {
     COLUMN_GRANULE = 64,
+    LONGEST_SHARED_ROW_BYTES = 2 * CACHE_LINE_BYTES,
     MOST_PRIVATE_TOTALS = 16384
 };
 
@@ -11,6 +14,7 @@ typedef struct TileStep {
     int workers;
     Division division;
     int64_t granule;
+    int64_t rows_at_once; /* Of each batch, before the next one's. */
 } TileStep;
 
 static bool divides_evenly(int64_t parts, int workers)
@@ -18,9 +22,21 @@ static bool divides_evenly(int64_t parts, int workers)
     return parts % workers == 0 || parts >= 8 * (int64_t)workers;
 }
 
+/* Whether the batches' rows alternate in memory, and so share cache lines. */
+static bool interleaves_batches(const Step *step)
+{
+    FOR_EACH (write, step->writes) {
+        if (write.rank > 2 && labs(operand_stride(&write, -3)) <
+                                  min_int(operand_stride(&write, -2), LONGEST_SHARED_ROW_BYTES))
+            return true;
+    }
+    return false;
+}
+
 static Division choose_division(const TileCode *code, int workers)
 {
-    if (divides_evenly(code->batches, workers))
+    if (divides_evenly(code->batches, workers) &&
+        !(interleaves_batches(code->step) && divides_evenly(code->rows, workers)))
         return DIVIDE_BATCHES;
     bool has_many_totals =
         code->totals_slots.count > 0 && code->batches * code->columns > MOST_PRIVATE_TOTALS;
@@ -42,6 +58,7 @@ static const void *prepare(Loader *loader, const Step *step)
     Area first =
         tile_share(code, (Worker){0, prepared->workers}, prepared->division, prepared->granule);
     tile_lay_out(loader, code, first.columns.end);
+    prepared->rows_at_once = interleaves_batches(step) ? code->tile_rows : code->rows;
     if (prepared->division == DIVIDE_ROWS)
         tile_keep_totals_private(code);
     loader_reserve_scratch(loader, code->scratch_bytes);
@@ -50,8 +67,12 @@ static const void *prepare(Loader *loader, const Step *step)
 
 static void run_area(TileJob *job, Worker worker, Area area)
 {
-    for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
-        tile_run_block(job, worker, batch, area.rows, area.columns, NULL);
+    int64_t height = ((const TileStep *)job->prepared)->rows_at_once;
+    for (int64_t row = area.rows.start; row < area.rows.end; row += height) {
+        for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
+            tile_run_block(job, worker, batch, next_part(row, height, area.rows.end), area.columns,
+                           NULL);
+    }
 }
 
 static void work(void *context, Worker worker)

@@ -64,7 +64,7 @@ static void survey(Assembly *assembly)
             instruction->primitive >= PRIM_SIN && instruction->primitive <= PRIM_TAN;
         value->spread = spread_of(assembly, instruction);
         value->arg_count = instruction->arg_count;
-        memcpy(value->args, instruction->args, sizeof value->args);
+        memcpy(value->args, instruction->args, sizeof instruction->args);
         value->stored = value->lane = value->unrounded = NO_SLOT;
         for (int i = 0; i < instruction->arg_count; i++)
             assembly->values[instruction->args[i]].uses++;
@@ -272,7 +272,7 @@ static int assemble_result(Assembly *assembly, const TileInstruction *instructio
         return add_slot(as, product_slot(as->code, instruction->dtype));
 
     bool stays_narrow = can_stay_narrow(assembly, instruction);
-    int args[TILE_MAX_ARGS] = {0};
+    int args[KERNEL_MAX_ARGS] = {0};
     for (int i = 0; i < value->arg_count; i++)
         args[i] = (stays_narrow ? dense_form : lane_form)(assembly, value->args[i]);
     if (instruction->op == TILE_APPLY)

@@ -1,84 +1,141 @@
 #include "ir/runtime/tile/compounds.h"
 
-/* outer(inner(a, b), c), or outer(c, inner(a, b)). Earlier ones are preferred. */
-typedef struct Pattern {
-    Primitive outer;
-    Primitive inner;
-    enum {
-        LEFT = 1,
-        RIGHT = 2,
-        EITHER = LEFT | RIGHT
-    } sides;
-    Compound compound;
-} Pattern;
+#include <string.h>
 
-static const Pattern patterns[] = {
-    {PRIM_ADD, PRIM_MUL, EITHER, COMPOUND_MUL_ADD},
-    {PRIM_SUB, PRIM_MUL, LEFT, COMPOUND_MUL_SUB},
-    {PRIM_SUB, PRIM_MUL, RIGHT, COMPOUND_MUL_SUB_FROM},
-    {PRIM_ADD, PRIM_ADD, EITHER, COMPOUND_ADD_ADD},
-    {PRIM_MUL, PRIM_SUB, EITHER, COMPOUND_SUB_MUL},
-    {PRIM_MUL, PRIM_ADD, EITHER, COMPOUND_ADD_MUL},
-    {PRIM_MUL, PRIM_MUL, EITHER, COMPOUND_MUL_MUL},
-    {PRIM_MAXIMUM, PRIM_ADD, EITHER, COMPOUND_ADD_MAX},
-    {PRIM_MINIMUM, PRIM_MAXIMUM, EITHER, COMPOUND_MAX_MIN},
-    {PRIM_EXP, PRIM_SUB, LEFT, COMPOUND_SUB_EXP},
-    {PRIM_REDUCE_SUM, PRIM_MUL, LEFT, COMPOUND_DOT},
+/* A formula is written in prefix order, in primitives and these: the kernel's arguments. */
+enum {
+    A = PRIM_COUNT,
+    B,
+    C,
+    D,
+    E,
+    F,
+    LONGEST_FORMULA = 12
 };
 
-/* One that varies in fewer directions than its user is cheaper on its own. */
-static bool can_absorb(const TileProgram *program, const TileValue *values, int index,
-                       Primitive primitive, Spread spread)
+typedef struct Pattern {
+    Compound compound;
+    int formula[LONGEST_FORMULA];
+    int first_scalar; /* 0 if it has none. */
+} Pattern;
+
+/* Earlier ones are preferred. */
+static const Pattern patterns[] = {
+    {COMPOUND_CORRECTED_STEP,
+     {PRIM_SUB, A, PRIM_MUL, PRIM_DIV, B, PRIM_ADD, PRIM_MUL, PRIM_SQRT, C, F, D, E},
+     D},
+    {COMPOUND_ADAPTIVE_STEP, {PRIM_SUB, A, PRIM_MUL, PRIM_DIV, B, PRIM_ADD, PRIM_SQRT, C, D, E}, D},
+    {COMPOUND_HARD_GATE,
+     {PRIM_MUL, A, PRIM_MUL, PRIM_MINIMUM, PRIM_MAXIMUM, PRIM_ADD, A, B, C, D, E},
+     B},
+    {COMPOUND_MEAN_SQUARE, {PRIM_ADD, PRIM_MUL, A, C, PRIM_MUL, PRIM_MUL, B, B, D}, C},
+    {COMPOUND_MUL_ADD_MUL, {PRIM_ADD, PRIM_MUL, A, B, PRIM_MUL, C, D}},
+    {COMPOUND_MUL_MUL_ADD, {PRIM_ADD, PRIM_MUL, PRIM_MUL, A, B, C, D}},
+    {COMPOUND_MUL_ADD, {PRIM_ADD, PRIM_MUL, A, B, C}},
+    {COMPOUND_MUL_SUB, {PRIM_SUB, PRIM_MUL, A, B, C}},
+    {COMPOUND_MUL_SUB_FROM, {PRIM_SUB, C, PRIM_MUL, A, B}},
+    {COMPOUND_ADD_ADD, {PRIM_ADD, PRIM_ADD, A, B, C}},
+    {COMPOUND_SUB_MUL, {PRIM_MUL, PRIM_SUB, A, B, C}},
+    {COMPOUND_ADD_MUL, {PRIM_MUL, PRIM_ADD, A, B, C}},
+    {COMPOUND_MUL_MUL, {PRIM_MUL, PRIM_MUL, A, B, C}},
+    {COMPOUND_ADD_MAX, {PRIM_MAXIMUM, PRIM_ADD, A, B, C}},
+    {COMPOUND_MAX_MIN, {PRIM_MINIMUM, PRIM_MAXIMUM, A, B, C}},
+    {COMPOUND_SUB_EXP, {PRIM_EXP, PRIM_SUB, A, B}},
+    {COMPOUND_DOT, {PRIM_REDUCE_SUM, PRIM_MUL, A, B}},
+};
+
+typedef struct Match {
+    const TileProgram *program;
+    const TileValue *values;
+    const Pattern *pattern;
+    Spread spread;  /* Of all that is absorbed: what varies less is cheaper on its own. */
+    unsigned swaps; /* A bit for each commutative primitive that is still to come. */
+    const int *next;
+    int arg_count;
+    int args[KERNEL_MAX_ARGS];
+    int absorbed_count;
+    int absorbed[LONGEST_FORMULA];
+} Match;
+
+static bool commutes(int token)
 {
-    const TileInstruction *instruction = &program->instructions[index];
-    return instruction->op == TILE_APPLY && instruction->primitive == primitive &&
-           values[index].uses == 1 && values[index].spread == spread;
+    return token == PRIM_ADD || token == PRIM_MUL || token == PRIM_MAXIMUM || token == PRIM_MINIMUM;
 }
 
-static bool can_dot(const TileProgram *program, const TileValue *values, int index)
+static bool match_argument(Match *match, int token, int index)
 {
-    const TileValue *product = &values[index];
-    return can_absorb(program, values, index, PRIM_MUL, product->spread) &&
-           (values[product->args[0]].spread & values[product->args[1]].spread & SPREAD_COLUMNS);
-}
-
-static void absorb(TileValue *value, TileValue *inner)
-{
-    inner->is_absorbed = true;
-    value->args[value->arg_count++] = inner->args[0];
-    value->args[value->arg_count++] = inner->args[1];
-}
-
-static bool try_pattern(const TileProgram *program, TileValue *values, int index,
-                        const Pattern *pattern, int side)
-{
-    const TileInstruction *outer = &program->instructions[index];
-    TileValue *value = &values[index];
-    if (!(pattern->sides & (side ? RIGHT : LEFT)))
+    Spread spread = match->values[index].spread;
+    int first_scalar = match->pattern->first_scalar;
+    if (first_scalar && spread != (token >= first_scalar ? SPREAD_NONE : match->spread))
         return false;
-    int inner = outer->args[side];
-    bool matches = pattern->compound == COMPOUND_DOT
-                       ? can_dot(program, values, inner)
-                       : can_absorb(program, values, inner, pattern->inner, value->spread);
-    if (!matches)
+    if (match->pattern->compound == COMPOUND_DOT && !(spread & SPREAD_COLUMNS))
         return false;
+    int *arg = &match->args[token - A];
+    if (*arg != NO_SLOT)
+        return *arg == index;
+    *arg = index;
+    match->arg_count++;
+    return true;
+}
 
-    value->is_compound = true;
-    value->compound = pattern->compound;
-    value->arg_count = 0;
-    absorb(value, &values[inner]);
-    if (outer->arg_count == 1)
-        return true;
+static bool match_operands(Match *match, const TileInstruction *instruction);
 
-    int other = outer->args[1 - side];
-    if (pattern->compound == COMPOUND_MUL_ADD &&
-        can_absorb(program, values, other, PRIM_MUL, value->spread)) {
-        value->compound = COMPOUND_MUL_ADD_MUL;
-        absorb(value, &values[other]);
-    } else {
-        value->args[value->arg_count++] = other;
+static bool match_value(Match *match, int index)
+{
+    int token = *match->next++;
+    if (token >= A)
+        return match_argument(match, token, index);
+    const TileInstruction *instruction = &match->program->instructions[index];
+    const TileValue *value = &match->values[index];
+    match->absorbed[match->absorbed_count++] = index;
+    return instruction->op == TILE_APPLY && (int)instruction->primitive == token &&
+           value->uses == 1 && value->spread == match->spread && match_operands(match, instruction);
+}
+
+static bool match_operands(Match *match, const TileInstruction *instruction)
+{
+    unsigned swapped = 0;
+    if (commutes((int)instruction->primitive)) {
+        swapped = match->swaps & 1;
+        match->swaps >>= 1;
+    }
+    for (int i = 0; i < instruction->arg_count; i++) {
+        if (!match_value(match, instruction->args[(unsigned)i ^ swapped]))
+            return false;
     }
     return true;
+}
+
+static void adopt(TileValue *values, int index, const Match *match)
+{
+    TileValue *value = &values[index];
+    value->is_compound = true;
+    value->compound = match->pattern->compound;
+    value->arg_count = match->arg_count;
+    memcpy(value->args, match->args, sizeof value->args);
+    for (int i = 0; i < match->absorbed_count; i++)
+        values[match->absorbed[i]].is_absorbed = true;
+}
+
+/* Tries it with the operands of its commutative primitives in every order. */
+static bool try_pattern(const TileProgram *program, TileValue *values, int index,
+                        const Pattern *pattern)
+{
+    const TileInstruction *outer = &program->instructions[index];
+    Spread spread = values[outer->op == TILE_APPLY ? index : outer->args[0]].spread;
+    unsigned orders = 1;
+    for (int i = 0; i < LONGEST_FORMULA; i++)
+        orders <<= commutes(pattern->formula[i]);
+    for (unsigned swaps = 0; swaps < orders; swaps++) {
+        Match match = {program, values, pattern, spread, swaps, pattern->formula + 1};
+        for (int i = 0; i < KERNEL_MAX_ARGS; i++)
+            match.args[i] = NO_SLOT;
+        if (match_operands(&match, outer)) {
+            adopt(values, index, &match);
+            return true;
+        }
+    }
+    return false;
 }
 
 void find_compounds(const Kernels *kernels, const TileProgram *program, TileValue *values,
@@ -92,10 +149,9 @@ void find_compounds(const Kernels *kernels, const TileProgram *program, TileValu
             continue;
         for (const Pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns);
              pattern++) {
-            if (pattern->outer == outer->primitive &&
+            if (pattern->formula[0] == (int)outer->primitive &&
                 kernels->lanes[outer->dtype].compound[pattern->compound] &&
-                (try_pattern(program, values, index, pattern, 0) ||
-                 try_pattern(program, values, index, pattern, 1)))
+                try_pattern(program, values, index, pattern))
                 break;
         }
     }

@@ -23,7 +23,7 @@ typedef struct TileValue {
     bool is_compound;
     Compound compound;
     int arg_count; /* The instruction's, or the compound's. */
-    int args[TILE_MAX_ARGS];
+    int args[KERNEL_MAX_ARGS];
 } TileValue;
 
 void find_compounds(const Kernels *kernels, const TileProgram *program, TileValue *values,
