@@ -91,26 +91,6 @@ static View select_update_slice(Selector *s)
     return whole;
 }
 
-static View batched_factor(Selector *s, int index, const Shape *product)
-{
-    View factor = operand_view(s, index);
-    Shape shape = *product;
-    shape.dims[shape.rank - 2] = factor.dims[factor.rank - 2];
-    shape.dims[shape.rank - 1] = factor.dims[factor.rank - 1];
-    return view_broadcast(s->arena, factor, &shape);
-}
-
-static View select_matmul(Selector *s, const Type *type)
-{
-    if (count_of(s->node->in.items[0]) == 0)
-        return select_fill(s, type, 0);
-    Task *task = add_task(s, TASK_MATMUL, PRIM_MATMUL);
-    task->count = shape_count(&type->shape);
-    add_read(s, task, batched_factor(s, 0, &type->shape));
-    add_read(s, task, batched_factor(s, 1, &type->shape));
-    return add_result(s, task, type->dtype, &type->shape);
-}
-
 static Task *add_opaque(Selector *s, StepKind step, const View *reads, int count)
 {
     Task *task = add_task(s, TASK_OPAQUE, s->node->op->primitive);
@@ -198,7 +178,7 @@ static View select_result(Selector *s, Primitive primitive, const Type *type)
     case PRIM_UPDATE_SLICE:
         return select_update_slice(s);
     case PRIM_MATMUL:
-        return select_matmul(s, type);
+        return select_matmul(s, operand_view(s, 0), operand_view(s, 1), type);
     case PRIM_TAKE:
         return select_take(s, type);
     case PRIM_SCATTER:

@@ -1,4 +1,4 @@
-/* Makes tasks, for select.c and reduce.c. Results come back as dense views. */
+/* Makes tasks, for select.c, reduce.c and product.c. Results come back as views, mostly dense. */
 #ifndef GRAPHKILN_IR_PASSES_CODEGEN_SELECTOR_H
 #define GRAPHKILN_IR_PASSES_CODEGEN_SELECTOR_H
 
@@ -33,5 +33,6 @@ View select_reshape(Selector *s, View view, const Shape *shape);
 Stored *select_update(Selector *s, Stored *base, int64_t count, View part, View target);
 
 View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes);
+View select_matmul(Selector *s, View a, View b, const Type *type);
 
 #endif

@@ -1,6 +1,6 @@
 /* Code generation's own form of a region: tasks that read views and produce stored tensors.
  *
- *     select.c, reduce.c   nodes become tasks, and view nodes become views
+ *     select.c, and others nodes become tasks, and view nodes become views
  *     fuse.c               tasks are grouped, each group to be one step
  *     emit.c, emit_tile.c  groups become steps, and what passes between them gets a buffer
  *     chain.c              some steps take in the one before them, and that buffer is not stored

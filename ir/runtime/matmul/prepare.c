@@ -16,6 +16,8 @@ enum {
     UNPACKED_ALIGNED_BYTES = 256 << 10,
     MOST_UNPACKED_ROWS = 16, /* Packing B does not pay for so few. */
     ROWS_THAT_HIDE_READING_B = 4,
+    ROWS_THAT_HIDE_PACKING = 48,
+    MOST_REPEATED_ELEMENTS = 256 << 10,
 };
 
 Area matmul_share(const Matmul *matmul, Worker worker)
@@ -24,7 +26,8 @@ Area matmul_share(const Matmul *matmul, Worker worker)
 }
 
 /* Dividing the rows makes each worker pack all of B. Dividing the columns makes each read all of
- * A. The smaller factor is the better one to repeat. */
+ * A. The smaller factor is the better one to repeat, unless repeating B is cheap: the steps before
+ * and after most likely divide the rows too. */
 static void divide_work(Matmul *matmul, int threads)
 {
     const TileCode *code = matmul->epilogue.code;
@@ -35,9 +38,11 @@ static void divide_work(Matmul *matmul, int threads)
         slowdown * (double)matmul->depth / products_per_cycle + code->cycles_per_element;
     int workers = matmul->workers = workers_for(threads, elements * cycles_each);
 
+    bool keeps_rows = code->rows >= (int64_t)ROWS_THAT_HIDE_PACKING * workers &&
+                      matmul->depth * code->columns <= MOST_REPEATED_ELEMENTS;
     if (code->batches % workers == 0 || code->batches >= 8 * (int64_t)workers)
         matmul->division = DIVIDE_BATCHES;
-    else if (code->rows >= code->columns || code->needs_whole_rows)
+    else if (code->rows >= code->columns || keeps_rows || code->needs_whole_rows)
         matmul->division = DIVIDE_ROWS;
     else
         matmul->division = DIVIDE_COLUMNS;

@@ -66,6 +66,8 @@ static const Product products[] = {
     {7, 50, 26, 50, false, true},
     {2, 131, 257, 93, true, true},
     {1, 9, 70000, 5},
+    {1, 21, 5003, 3, true},
+    {1, 33, 4111, 18, false, true},
     {3, 2501, 3, 5},
     {1, 2501, 11, 3, true},
 };
