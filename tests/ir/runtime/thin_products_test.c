@@ -1,0 +1,51 @@
+/* A few vectors by a large matrix, which lies either way round on either side. */
+#include "ir/plan/product.h"
+#include "tests/support/suite.h"
+#include "tests/support/trial.h"
+
+typedef struct Thin {
+    DType dtype;
+    int64_t rows, depth, columns;
+    bool is_matrix_transposed;
+} Thin;
+
+static const Thin products[] = {
+    {DTYPE_FLOAT32, 1, 900, 333},       {DTYPE_FLOAT32, 1, 900, 333, true},
+    {DTYPE_FLOAT32, 2, 257, 3700},      {DTYPE_FLOAT32, 15, 1100, 259, true},
+    {DTYPE_FLOAT32, 999, 300, 2, true}, {DTYPE_FLOAT32, 999, 300, 7},
+    {DTYPE_FLOAT32, 999, 300, 1, true}, {DTYPE_FLOAT32, 999, 300, 1},
+    {DTYPE_FLOAT16, 2, 515, 517},       {DTYPE_FLOAT16, 3, 515, 517, true},
+};
+
+static void assert_is_thin(Trial *trial)
+{
+    Model *model = trial_compile(trial, NULL);
+    Product product = step_product(artifact_plan(model->artifact)->main.steps.items[0]);
+    ck_assert(product_is_thin(&product));
+    model_free(model);
+}
+
+START_TEST(thin_products_match_plain_loops)
+{
+    const Thin *p = &products[_i];
+    Trial trial = {p->dtype};
+    Arena *arena = &trial.arena;
+    bool matrix_is_a = p->rows > p->columns;
+    Plain a =
+        trial_factor(&trial, "a", SHAPE(p->rows, p->depth), p->is_matrix_transposed && matrix_is_a);
+    Plain b = trial_factor(&trial, "b", SHAPE(p->depth, p->columns),
+                           p->is_matrix_transposed && !matrix_is_a);
+    Plain bias = trial_input(&trial, "bias", SHAPE(p->columns));
+    trial.program = "p = matmul a b; h = add p bias; y = relu h;"
+                    "m = max y {'axis': 0, 'keepdims': true}; return y m";
+    assert_is_thin(&trial);
+    Plain y = plain_relu(arena, plain_map(arena, plain_add, plain_matmul(arena, a, b), bias));
+    assert_trial(&trial, "y", y);
+    assert_trial(&trial, "m", plain_reduce(arena, plain_maximum, y, 0));
+    trial_free(&trial);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, thin_products_match_plain_loops, 0, COUNT_OF(products));
+}

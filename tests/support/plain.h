@@ -1,0 +1,42 @@
+/* Tensors of doubles and plain loops over them, to say what a large step should give. */
+#ifndef GRAPHKILN_TESTS_SUPPORT_PLAIN_H
+#define GRAPHKILN_TESTS_SUPPORT_PLAIN_H
+
+#include "ir/core/arena.h"
+#include "ir/core/tensor.h"
+
+typedef struct Plain {
+    Shape shape;
+    double *at;
+} Plain;
+
+typedef double (*PlainFunction)(double x, double y);
+
+double plain_add(double x, double y);
+double plain_subtract(double x, double y);
+double plain_multiply(double x, double y);
+double plain_maximum(double x, double y); /* In these two NaN wins, and 0 is above -0. */
+double plain_minimum(double x, double y);
+
+Plain plain_zeros(Arena *arena, Shape shape);
+Plain plain_scalar(Arena *arena, double number);
+
+/* Whole numbers from -2 to 2, so that every order of summing gives the same answer. */
+Plain plain_draw(Arena *arena, Shape shape, unsigned seed);
+
+Tensor plain_to_tensor(Arena *arena, Plain x, DType dtype);
+
+/* `y` broadcasts to `x`. */
+Plain plain_map(Arena *arena, PlainFunction function, Plain x, Plain y);
+
+/* The axis stays, with a length of 1. A negative one counts from the end. */
+Plain plain_reduce(Arena *arena, PlainFunction function, Plain x, int axis);
+
+/* These work on the last two axes. `b` is one matrix, or has one for each of `a`'s. */
+Plain plain_transpose(Arena *arena, Plain x);
+Plain plain_matmul(Arena *arena, Plain a, Plain b);
+
+Plain plain_relu(Arena *arena, Plain x);
+Plain plain_softmax(Arena *arena, Plain x);
+
+#endif
