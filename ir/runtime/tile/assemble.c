@@ -85,7 +85,8 @@ static bool is_better_turned(const Assembly *assembly)
             instruction->op == TILE_REDUCE_COLUMNS || instruction->op == TILE_REDUCE_ROWS;
         int whole = reduces || instruction->op == TILE_WRITE ? instruction->args[0] : index;
         bool is_whole = assembly->values[whole].spread == SPREAD_BOTH;
-        bool is_moved = instruction->op == TILE_READ || instruction->op == TILE_WRITE;
+        bool is_moved = instruction->op == TILE_READ || instruction->op == TILE_PRODUCT ||
+                        instruction->op == TILE_WRITE;
         bool needs_order = instruction->primitive == PRIM_IOTA || instruction->text;
         if (needs_order || (reduces && !is_whole) ||
             (is_moved && is_whole && dtype_size(instruction->dtype) < 4))
