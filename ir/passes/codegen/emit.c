@@ -4,6 +4,7 @@
 #include "ir/passes/codegen/chain.h"
 #include "ir/passes/codegen/window.h"
 #include "ir/passes/passes.h"
+#include "ir/plan/storage.h"
 
 static Port port_for(const char *name, const Value *value)
 {
@@ -130,10 +131,6 @@ static Step *emit_opaque_step(Emitter *e, const Task *task)
         step->blocks[i] = emit_inner_block(e, task->bodies[i]);
     copy_attrs(e, step, node);
     step->can_fail = node_can_fail(node);
-    for (int i = 0; i < COUNT_OF(step->blocks) && step->blocks[i]; i++) {
-        FOR_EACH (inner, step->blocks[i]->steps)
-            step->can_fail |= inner->can_fail;
-    }
     step->has_effect = node_has_effect(node);
     step->flops = opaque_flops(task);
     if (task->convolution)
@@ -141,20 +138,39 @@ static Step *emit_opaque_step(Emitter *e, const Task *task)
     return step;
 }
 
-/* Broadcasts let a step do any amount of work on very little memory. Such a step must stay open to
- * its deadline, so it counts as one that can fail, and runs before any variable changes. */
+static double stored_bytes(const Plan *plan, Operands operands)
+{
+    double bytes = 0;
+    FOR_EACH (operand, operands) {
+        const Buffer *buffer = &plan->buffers.items[operand.buffer];
+        bytes += buffer->space == SPACE_BAND ? 0 : (double)buffer->bytes;
+    }
+    return bytes;
+}
+
+/* Broadcasts and chains let a step do any amount of work on very little memory. */
 static bool outworks_its_operands(const Plan *plan, const Step *step)
 {
     static const double LONG_STEP_FLOPS = 1e11;
     static const double MOST_FLOPS_PER_BYTE = 25000; /* A square product of 150,000 a side. */
     if (step->flops < LONG_STEP_FLOPS)
         return false;
-    double bytes = 0;
-    FOR_EACH (read, step->reads)
-        bytes += (double)plan->buffers.items[read.buffer].bytes;
-    FOR_EACH (write, step->writes)
-        bytes += (double)plan->buffers.items[write.buffer].bytes;
+    double bytes = stored_bytes(plan, step->reads) + stored_bytes(plan, step->writes);
     return step->flops > MOST_FLOPS_PER_BYTE * bytes;
+}
+
+/* Such a step must stay open to its deadline, so it counts as one that can fail, and runs before
+ * any variable changes. Returns whether any step of the block can fail. */
+static bool mark_failing_steps(const Plan *plan, const Block *block)
+{
+    bool can_fail = false;
+    FOR_EACH (step, block->steps) {
+        step->can_fail |= outworks_its_operands(plan, step);
+        FOR_EACH_BLOCK (inner, step)
+            step->can_fail |= mark_failing_steps(plan, inner);
+        can_fail |= step->can_fail;
+    }
+    return can_fail;
 }
 
 static void emit_block(Emitter *e, const Unit *unit, Block *block)
@@ -164,7 +180,6 @@ static void emit_block(Emitter *e, const Unit *unit, Block *block)
         const Task *first = group->tasks.items[0];
         Step *step =
             first->kind == TASK_OPAQUE ? emit_opaque_step(e, first) : emit_tile_step(e, group);
-        step->can_fail |= outworks_its_operands(e->plan, step);
         PUSH(e->arena, &block->steps, step);
     }
     FOR_EACH (result, unit->results)
@@ -206,4 +221,5 @@ void pass_codegen(Module *module, Plan *plan)
     emit_block(&emitter, main, &plan->main);
     if (emitter.fuses)
         chain_steps(module->arena, plan);
+    mark_failing_steps(plan, &plan->main);
 }

@@ -9,6 +9,8 @@ static const char *const endless[] = {
     "u = expand w {'shape': [1000000000000]}; z = init {'shape': [1000000000000], 'dtype': "
     "'int32'};"
     "r = scatter_reduce u z {'reduction': 'sum', 'axis_size': 1}; t = sum r",
+    "a = expand w {'shape': [1000000, 4000]}; b = expand w {'shape': [4000, 4000]};"
+    "c = expand w {'shape': [4000, 1]}; p = matmul a b; q = matmul p c; t = sum q",
 };
 
 START_TEST(an_endless_kernel_stops_at_its_deadline)
