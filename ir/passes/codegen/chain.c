@@ -42,6 +42,11 @@ static int64_t row_length(const Operand *operand)
     return operand->dims[operand->rank - 1];
 }
 
+static int64_t result_row_bytes(const Step *feeder)
+{
+    return row_length(feeder->writes.items) * dtype_size(feeder->writes.items->dtype);
+}
+
 /* Of one batch. */
 static int64_t factor_bytes(const Step *step)
 {
@@ -117,22 +122,37 @@ static int64_t larger(int64_t x, int64_t y)
     return x > y ? x : y;
 }
 
+static int64_t smaller(int64_t x, int64_t y)
+{
+    return x < y ? x : y;
+}
+
 /* 0 if chaining would not pay. */
 static int64_t choose_band_rows(const Step *feeder, const Step *step, int64_t bytes)
 {
-    int64_t row_bytes = row_length(feeder->writes.items) * dtype_size(feeder->writes.items->dtype);
+    int64_t row_bytes = result_row_bytes(feeder);
     int64_t made = rows_wanted(feeder, row_bytes);
     int64_t taken = rows_wanted(step, row_bytes);
     if (row_bytes > LONGEST_ROW_BYTES || bytes / row_bytes < FEWEST_CHAINED_ROWS || !made || !taken)
         return 0;
-    int64_t rows = larger(larger(made, taken), feeder->feed.rows);
-    return feeder->feed.step ? rows : larger(rows, BAND_BYTES / row_bytes);
+    int64_t fitting = BAND_BYTES / row_bytes;
+    /* All stages take the same rows, and an earlier one's may be far shorter. */
+    if (feeder->feed.step)
+        fitting = smaller(feeder->feed.rows, larger(fitting, TALL_BAND_ROWS));
+    return larger(larger(made, taken), fitting);
+}
+
+static int64_t bytes_of_bands(const Step *step)
+{
+    int64_t row_bytes = 0;
+    for (const Step *feeder = step->feed.step; feeder; feeder = feeder->feed.step)
+        row_bytes += result_row_bytes(feeder);
+    return step->feed.rows * row_bytes;
 }
 
 static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
 {
-    Operand band = step->reads.items[read];
-    c->plan->buffers.items[band.buffer].space = SPACE_BAND;
+    c->plan->buffers.items[step->reads.items[read].buffer].space = SPACE_BAND;
     int factors = step->kind == STEP_TILE ? 0 : 2;
     step->feed = (Feed){feeder, step->reads.count - factors, feeder->reads.count, rows};
 
@@ -147,9 +167,8 @@ static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
     feeder->reads = (Operands){0};
 
     step->flops += feeder->flops;
-    step->can_fail |= feeder->can_fail;
     step->workspace_bytes +=
-        feeder->workspace_bytes + rows * row_length(&band) * dtype_size(band.dtype);
+        feeder->workspace_bytes - bytes_of_bands(feeder) + bytes_of_bands(step);
 }
 
 static void find_feeder(Chainer *c, Step *step)

@@ -1,17 +1,18 @@
-/* Each golden/<pass>.graph goes through the pipeline, and the module before and after that pass
+/* Each golden/<pass>.graph goes through the pipeline, and the program before and after that pass
  * must read as golden/<pass>.txt does. `make golden` writes those again: read the diff. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ir/driver/draft.h"
+#include "ir/formats/plan_text.h"
 #include "ir/formats/text.h"
 #include "ir/passes/pipeline.h"
 #include "tests/support/shorthand.h"
 #include "tests/support/suite.h"
 
-static const char *const passes[] = {"lower",          "decompose", "fold",        "simplify",
-                                     "stack_products", "cse",       "split_joins", "dce"};
+static const char *const passes[] = {"lower", "decompose",   "fold", "simplify", "stack_products",
+                                     "cse",   "split_joins", "dce",  "codegen"};
 
 typedef struct Dump {
     const char *pass;
@@ -19,9 +20,8 @@ typedef struct Dump {
     bool is_done;
 } Dump;
 
-static void dump_module(void *context, const char *pass, const Module *module, const Plan *plan)
+static void dump_program(void *context, const char *pass, const Module *module, const Plan *plan)
 {
-    (void)plan;
     Dump *dump = context;
     if (dump->is_done)
         return;
@@ -29,7 +29,10 @@ static void dump_module(void *context, const char *pass, const Module *module, c
     if (!dump->is_done)
         dump->text.size = 0;
     write_format(&dump->text, "# %s %s\n", dump->is_done ? "after" : "before", dump->pass);
-    module_write_text(&dump->text, module);
+    if (plan)
+        write_plan_text(&dump->text, plan);
+    else
+        module_write_text(&dump->text, module);
 }
 
 static const char *golden_path(Arena *arena, const char *pass, const char *extension)
@@ -62,10 +65,10 @@ static const char *dump_pass(Arena *arena, const char *pass)
                       ir->main->outputs,
                       ir->options,
                       .verifies_each_pass = true,
-                      .after_pass = dump_module,
+                      .after_pass = dump_program,
                       .context = &dump};
     Compilation compilation;
-    ck_assert_msg(compile_to_module(arena, &job, &compilation, &error) == STATUS_OK, "%s",
+    ck_assert_msg(compile_to_plan(arena, &job, &compilation, &error) == STATUS_OK, "%s",
                   error.detail);
     ir_free(ir);
     return writer_move_to(arena, &dump.text);

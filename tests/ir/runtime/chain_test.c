@@ -1,0 +1,180 @@
+/* Steps that run their feeders band by band. It takes a result of 1 MiB to form one. */
+#include "ir/plan/report.h"
+#include "tests/support/suite.h"
+#include "tests/support/trial.h"
+
+enum {
+    CHAINED_BYTES = 1 << 20
+};
+
+static int longest_chain(const Block *block)
+{
+    int longest = 0;
+    FOR_EACH (step, block->steps) {
+        int length = step->blocks[0] ? longest_chain(step->blocks[0]) : step_chain_length(step);
+        longest = length > longest ? length : longest;
+    }
+    return longest;
+}
+
+/* The large results are then in neither the arena nor the workspace. */
+static void assert_chained(Trial *trial, int length)
+{
+    Model *model = trial_compile(trial, NULL);
+    const Plan *plan = artifact_plan(model->artifact);
+    ck_assert_int_eq(longest_chain(&plan->main), length);
+    ck_assert_int_lt(plan->arena_bytes, CHAINED_BYTES);
+    ck_assert_int_lt(plan_memory_report(plan).workspace_bytes, CHAINED_BYTES);
+    model_free(model);
+}
+
+/* Heads, queries and keys. A band is part of a head, or several heads. */
+static const int64_t attentions[][3] = {{3, 301, 311}, {1, 1021, 263}, {67, 13, 307}};
+
+static Plain scores_of(Trial *trial, const int64_t *sizes)
+{
+    Plain q = trial_input(trial, "q", SHAPE(sizes[0], sizes[1], 5));
+    Plain k = trial_factor(trial, "k", SHAPE(sizes[0], 5, sizes[2]), true);
+    return plain_matmul(&trial->arena, q, k);
+}
+
+START_TEST(attention_never_stores_its_scores)
+{
+    const int64_t *sizes = attentions[_i];
+    Trial trial = {DTYPE_FLOAT32, 1e-5, "s = matmul q k; p = softmax s; y = matmul p v; return y"};
+    Plain weights = plain_softmax(&trial.arena, scores_of(&trial, sizes));
+    Plain v = trial_input(&trial, "v", SHAPE(sizes[0], sizes[2], 19));
+    assert_chained(&trial, 2);
+    assert_trial(&trial, "y", plain_matmul(&trial.arena, weights, v));
+    trial_free(&trial);
+}
+
+/* The softmax sees the scores as one matrix, so it cannot be the first product's epilogue. */
+START_TEST(a_softmax_may_be_a_stage_of_its_own)
+{
+    const int64_t *sizes = attentions[0];
+    Trial trial = {
+        DTYPE_FLOAT32, 1e-5,
+        "s = matmul q k; r = reshape s {'shape': [129, 7, 311]}; m = add r mask; p = softmax m;"
+        "y = matmul p v; return y"};
+    Arena *arena = &trial.arena;
+    Plain scores = {SHAPE(129, 7, 311), scores_of(&trial, sizes).at};
+    Plain mask = trial_input(&trial, "mask", SHAPE(129, 1, 311));
+    Plain v = trial_input(&trial, "v", SHAPE(311, 19));
+    Plain weights = plain_softmax(arena, plain_map(arena, plain_add, scores, mask));
+    assert_chained(&trial, 3);
+    assert_trial(&trial, "y", plain_matmul(arena, weights, v));
+    trial_free(&trial);
+}
+
+static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32, DTYPE_FLOAT16};
+
+/* Declares the weights of MLP, and applies it to x. */
+static Plain two_layers(Trial *trial, Plain x, int times)
+{
+    Arena *arena = &trial->arena;
+    Plain up = trial_input(trial, "up", SHAPE(3, 131));
+    Plain down = trial_input(trial, "down", SHAPE(131, 3));
+    for (int i = 0; i < times; i++) {
+        Plain hidden = plain_relu(arena, plain_matmul(arena, x, up));
+        hidden = plain_map(arena, plain_minimum, hidden, plain_scalar(arena, 1));
+        x = plain_map(arena, plain_add, plain_matmul(arena, hidden, down), x);
+    }
+    return x;
+}
+
+#define MLP "u = matmul h up; c = clip u {'min': 0, 'max': 1}; d = matmul c down; n = add d h;"
+
+/* The result may not take the storage of h, which the feeder has yet to read. */
+START_TEST(a_chain_runs_in_a_loop)
+{
+    Trial trial = {dtypes[_i]};
+    trial.program = "h = start_for_loop x;" MLP "y = end_for_loop n {'trip_count': 2}; return y";
+    Plain y = two_layers(&trial, trial_input(&trial, "x", SHAPE(4099, 3)), 2);
+    assert_chained(&trial, 2);
+    assert_trial(&trial, "y", y);
+    trial_free(&trial);
+}
+
+START_TEST(a_chain_reads_and_assigns_a_variable_that_is_off_chip)
+{
+    Trial trial = {DTYPE_FLOAT32};
+    trial.program = "variable v float32[4099,3] {'init': {'kind': 'fill'}, 'location': {'storage': "
+                    "'OffChip'}}; h = add v x;" MLP "assign v n; return n";
+    Plain y = two_layers(&trial, trial_input(&trial, "x", SHAPE(4099, 3)), 1);
+    assert_chained(&trial, 2);
+    Model *model = trial_run(&trial, &(Setup){.threads = 2});
+    assert_tensors_close(model_variable(model, "v"),
+                         plain_to_tensor(&trial.arena, y, DTYPE_FLOAT32), 0);
+    model_free(model);
+    trial_free(&trial);
+}
+
+START_TEST(a_band_suits_the_stage_with_the_longest_rows)
+{
+    Trial trial = {DTYPE_FLOAT32};
+    trial.program = "input x float32[70000,4]; input a float32[4,4]; input b float32[4,1024];"
+                    "input c float32[1024,4]; p = matmul x a; q = matmul p b; y = matmul q c;"
+                    "return y";
+    assert_chained(&trial, 3);
+    trial_free(&trial);
+}
+
+/* A 3 by 3 window over x [N,H,W,C], padded with zeros. The kernel is [C,1,3,3]. */
+static Plain depthwise(Arena *arena, Plain x, Plain kernel)
+{
+    int64_t height = x.shape.dims[1];
+    int64_t width = x.shape.dims[2];
+    int64_t channels = x.shape.dims[3];
+    Plain y = plain_zeros(arena, x.shape);
+    for (int64_t pixel = 0; pixel < shape_count(&x.shape) / channels; pixel++) {
+        for (int tap = 0; tap < 9; tap++) {
+            int64_t down = tap / 3 - 1;
+            int64_t right = tap % 3 - 1;
+            int64_t row = pixel / width % height + down;
+            int64_t column = pixel % width + right;
+            if (row < 0 || row >= height || column < 0 || column >= width)
+                continue;
+            const double *source = x.at + (pixel + down * width + right) * channels;
+            for (int64_t c = 0; c < channels; c++)
+                y.at[pixel * channels + c] += source[c] * kernel.at[c * 9 + tap];
+        }
+    }
+    return y;
+}
+
+#define SEPARABLE                                                            \
+    "t = transpose x {'permutation': [0, 3, 1, 2]};"                         \
+    "d = conv t kernel {'groups': 70, 'padding': [1, 1, 1, 1]}; r = relu d;" \
+    "w = reshape mix {'shape': [37, 70, 1, 1]}; p = conv r w;"               \
+    "y = transpose p {'permutation': [0, 2, 3, 1]};"
+
+START_TEST(a_depthwise_convolution_feeds_a_pointwise_one)
+{
+    Trial trial = {DTYPE_FLOAT32, .program = SEPARABLE "return y"};
+    Arena *arena = &trial.arena;
+    Plain x = trial_input(&trial, "x", SHAPE(2, 43, 47, 70));
+    Plain kernel = trial_input(&trial, "kernel", SHAPE(70, 1, 3, 3));
+    Plain mix = trial_input(&trial, "mix", SHAPE(37, 70));
+    Plain y = plain_matmul(arena, plain_relu(arena, depthwise(arena, x, kernel)),
+                           plain_transpose(arena, mix));
+    assert_chained(&trial, 2);
+    assert_trial(&trial, "y", y);
+
+    trial.program = SEPARABLE "rows = reshape y {'shape': [-1, 37]};"
+                              "sums = sum rows {'axis': 0, 'keepdims': true}; return sums";
+    Plain rows = {SHAPE(shape_count(&y.shape) / 37, 37), y.at};
+    assert_chained(&trial, 2);
+    assert_trial(&trial, "sums", plain_reduce(arena, plain_add, rows, 0));
+    trial_free(&trial);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, attention_never_stores_its_scores, 0, COUNT_OF(attentions));
+    tcase_add_test(tests, a_softmax_may_be_a_stage_of_its_own);
+    tcase_add_loop_test(tests, a_chain_runs_in_a_loop, 0, COUNT_OF(dtypes));
+    tcase_add_test(tests, a_chain_reads_and_assigns_a_variable_that_is_off_chip);
+    tcase_add_test(tests, a_band_suits_the_stage_with_the_longest_rows);
+    tcase_add_test(tests, a_depthwise_convolution_feeds_a_pointwise_one);
+}
