@@ -53,6 +53,17 @@ class Compiling(ArtifactTest):
         )
         self.assertIn("matmul", self.client.succeed("GET", f"{artifact}/plan?format=text").text)
 
+    def test_plan_shows_a_feeder(self):
+        document = {
+            "inputs": [declare("q", [1024, 8]), declare("k", [8, 1024])],
+            "ops": [op("matmul", ["q", "k"], "scores"), op("matmul", ["scores", "q"], "y")],
+            "outputs": ["y"],
+        }
+        plan = self.client.get(f"{self.store(document)}/plan")
+        [step] = plan["steps"]
+        [band] = step["feeder"]["writes"]
+        self.assertEqual(plan["buffers"][band["buffer"]]["space"], "band")
+
     def test_file_stands_alone_and_document_does_not(self):
         artifact = self.store(programs.weighty())
         file = self.client.succeed("GET", f"{artifact}/file").body
