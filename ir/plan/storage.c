@@ -63,6 +63,16 @@ bool step_is_io(const Plan *plan, const Step *step)
            (any_is_remote(plan, step->reads) || any_is_remote(plan, step->writes));
 }
 
+double stored_bytes(const Plan *plan, Operands operands)
+{
+    double bytes = 0;
+    FOR_EACH (operand, operands) {
+        const Buffer *buffer = &plan->buffers.items[operand.buffer];
+        bytes += buffer->space == SPACE_BAND ? 0 : (double)buffer->bytes;
+    }
+    return bytes;
+}
+
 int parameter_read(const Step *step, int index)
 {
     return step->kind == STEP_LOOP ? index - 1 : index + 1;

@@ -24,6 +24,9 @@ bool buffer_is_remote(const Plan *plan, int buffer);
 /* Whether the step reads or writes such a buffer itself. */
 bool step_is_io(const Plan *plan, const Step *step);
 
+/* Of the operands' buffers, other than bands. One that is named twice counts twice. */
+double stored_bytes(const Plan *plan, Operands operands);
+
 /* Whether it holds the same on every replica, and from step to step unless the caller writes it. */
 bool buffer_never_changes(const Plan *plan, int index);
 

@@ -23,6 +23,7 @@ enum {
 typedef struct Chainer {
     Arena *arena;
     Plan *plan;
+    bool has_budget;
     int *uses;      /* By buffer. */
     Step **writers; /* Likewise. */
 } Chainer;
@@ -171,6 +172,15 @@ static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
         feeder->workspace_bytes - bytes_of_bands(feeder) + bytes_of_bands(step);
 }
 
+/* A chain holds what goes into its feeder and what comes out of it at once. Around a small result
+ * that is more than either step holds, and no budget can go below it. */
+static bool is_bottleneck(const Plan *plan, const Step *feeder, const Step *step)
+{
+    double result = stored_bytes(plan, feeder->writes);
+    double others = stored_bytes(plan, step->reads) + stored_bytes(plan, step->writes) - result;
+    return stored_bytes(plan, feeder->reads) > result && others > result;
+}
+
 static void find_feeder(Chainer *c, Step *step)
 {
     FOR_EACH (read, step->reads) {
@@ -178,6 +188,8 @@ static void find_feeder(Chainer *c, Step *step)
         Step *feeder = c->writers[read.buffer];
         if (bytes < SMALLEST_CHAINED_BYTES || !feeder || c->uses[read.buffer] != 1 ||
             step_chain_length(feeder) == LONGEST_CHAIN || !can_feed(c, feeder, step, read_at))
+            continue;
+        if (c->has_budget && is_bottleneck(c->plan, feeder, step))
             continue;
         int64_t rows = choose_band_rows(feeder, step, bytes);
         if (rows > 0) {
@@ -211,9 +223,9 @@ static void chain_block(Chainer *c, Block *block)
     block->steps.count = kept;
 }
 
-void chain_steps(Arena *arena, Plan *plan)
+void chain_steps(Arena *arena, Plan *plan, bool has_budget)
 {
-    Chainer chainer = {arena, plan, NEW_ARRAY(arena, int, plan->buffers.count),
+    Chainer chainer = {arena, plan, has_budget, NEW_ARRAY(arena, int, plan->buffers.count),
                        NEW_ARRAY(arena, Step *, plan->buffers.count)};
     chain_block(&chainer, &plan->main);
 }

@@ -138,16 +138,6 @@ static Step *emit_opaque_step(Emitter *e, const Task *task)
     return step;
 }
 
-static double stored_bytes(const Plan *plan, Operands operands)
-{
-    double bytes = 0;
-    FOR_EACH (operand, operands) {
-        const Buffer *buffer = &plan->buffers.items[operand.buffer];
-        bytes += buffer->space == SPACE_BAND ? 0 : (double)buffer->bytes;
-    }
-    return bytes;
-}
-
 /* Broadcasts and chains let a step do any amount of work on very little memory. */
 static bool outworks_its_operands(const Plan *plan, const Step *step)
 {
@@ -220,6 +210,6 @@ void pass_codegen(Module *module, Plan *plan)
     emit_ports(&emitter, module, main);
     emit_block(&emitter, main, &plan->main);
     if (emitter.fuses)
-        chain_steps(module->arena, plan);
+        chain_steps(module->arena, plan, module->options.memory_budget_bytes > 0);
     mark_failing_steps(plan, &plan->main);
 }
