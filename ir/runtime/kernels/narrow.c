@@ -13,7 +13,6 @@ typedef struct Format {
 
 static const Format FLOAT8_143 = {3, 8, 0x80, 248, false};
 static const Format FLOAT8_152 = {2, 16, 0x80, 61440, false};
-static const Format FLOAT16 = {10, 15, 0x8000, 65520, true};
 
 enum {
     MANTISSA_BITS = 23,
@@ -110,6 +109,12 @@ INLINE F32 from_halves(Halves x)
     return X86(cvtph_ps)((__typeof__(X86(cvtps_ph)((F32){0}, 0)))x);
 }
 
+INLINE uint16_t to_half(float x)
+{
+    return _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT);
+}
+
+/* A row's tail is converted in hardware too, so that a NaN's bits do not depend on its place. */
 #define HALVES_KERNEL(name, From, To, convert_vector, convert_element)                    \
     KERNEL(name)                                                                          \
     {                                                                                     \
@@ -125,12 +130,12 @@ INLINE F32 from_halves(Halves x)
                 memcpy(target + i, &y, sizeof y);                                         \
             }                                                                             \
             for (; i < columns; i++)                                                      \
-                target[i] = (To)convert_element(FLOAT16, source[i]);                      \
+                target[i] = convert_element(source[i]);                                   \
         }                                                                                 \
     }
 
-HALVES_KERNEL(decode_float16, uint16_t, float, from_halves, decode)
-HALVES_KERNEL(encode_float16, float, uint16_t, to_halves, encode)
+HALVES_KERNEL(decode_float16, uint16_t, float, from_halves, _cvtsh_ss)
+HALVES_KERNEL(encode_float16, float, uint16_t, to_halves, to_half)
 VECTOR_KERNEL(round_float16, F32, 1, from_halves(to_halves(a)))
 #define round_float16 round_float16_F32
 
@@ -153,6 +158,7 @@ FLOAT16_ARITHMETIC(sub, -)
 FLOAT16_ARITHMETIC(mul, *)
 FLOAT16_ARITHMETIC(div, /)
 #else
+static const Format FLOAT16 = {10, 15, 0x8000, 65520, true};
 DEFINE_FLOAT(float16, uint16_t, FLOAT16)
 #endif
 

@@ -2,6 +2,7 @@
  * for its cuts. */
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "ir/runtime/balance.h"
 #include "tests/support/suite.h"
@@ -49,6 +50,8 @@ static const Case cases[] = {
     {{2, {2003, 7}}, {2, {7, 151}}, "p = matmul x w; s = tanh p; t = transpose w; y = matmul s t"},
     {{4, {2, 31, 37, 70}}, {4, {70, 1, 3, 3}}, IMAGE "y = conv t w {'groups': 70}"},
     {{4, {2, 31, 37, 70}}, {4, {40, 70, 1, 1}}, IMAGE "y = conv t w"},
+    /* The maximum of a NaN has other bits in it, which a narrow NaN keeps some of. */
+    {{2, {50021, 3}}, {1, {3}}, "l = log x; m = maximum l w; y = cast m {'data_type': 'float16'}"},
     /* Each thread sums its own rows. A large angle changes how its whole vector is reduced. */
     {{2, {1009, 301}}, {1, {301}}, "p = mul x w; e = exp p; y = sum e {'axis': 0}", true},
     {{2, {50021, 3}}, {1, {3}}, "p = mul x w; a = mul p 50; y = sin a", true},
@@ -68,6 +71,13 @@ static Model *run_with_cuts(Trial *trial, Isa isa, const double *chosen)
     return trial_run(trial, &(Setup){.threads = THREADS, .has_isa = true, .isa = isa});
 }
 
+static void assert_same_bits(Tensor actual, Tensor expected)
+{
+    assert_tensors_close(actual, expected, 0);
+    ck_assert_msg(memcmp(actual.bytes, expected.bytes, (size_t)type_bytes(&actual.type)) == 0,
+                  "the bits of a NaN differ");
+}
+
 START_TEST(results_do_not_depend_on_the_shares)
 {
     Trial trial = {DTYPE_FLOAT32};
@@ -79,7 +89,7 @@ START_TEST(results_do_not_depend_on_the_shares)
         Model *even = run_with_cuts(&trial, isa, cuts[0]);
         for (int i = 1; i < COUNT_OF(cuts); i++) {
             Model *skewed = run_with_cuts(&trial, isa, cuts[i]);
-            assert_tensors_close(model_output(skewed, "y"), model_output(even, "y"), 0);
+            assert_same_bits(model_output(skewed, "y"), model_output(even, "y"));
             model_free(skewed);
         }
         model_free(even);
