@@ -31,8 +31,9 @@ SCALAR_FLAGS := $(if $(IS_X86),$(if $(IS_CLANG),,-mstringop-strategy=libcall))
 
 # Each vector kernel is one source, built once for each instruction set.
 KERNEL_SOURCES := $(call sources,ir/runtime/kernels)
-KERNEL_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize -g1 \
-	$(if $(IS_CLANG),,-fschedule-insns -fsched-pressure)
+SCHEDULING_FLAGS := $(if $(IS_CLANG),,-fschedule-insns -fsched-pressure)
+KERNEL_FLAGS = -ffp-contract=fast -fno-math-errno -fno-trapping-math -ftree-vectorize -g1 \
+	$(SCHEDULING_FLAGS)
 ISAS := baseline $(if $(IS_X86),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
@@ -93,6 +94,9 @@ $$(BUILD)/%.$(1).o: %.c
 	$$(COMPILE) $$(KERNEL_FLAGS) $$(ISA_FLAGS_$(1)) -DISA=$(1) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
+
+# Its registers are full, so moving loads earlier would only spill sums.
+$(foreach isa,$(ISAS),$(BUILD)/ir/runtime/kernels/depthwise.$(isa).o): SCHEDULING_FLAGS :=
 
 $(BUILD)/libgraphkiln.a: $(LIBRARY_OBJECTS)
 $(BUILD)/libservice.a: $(SERVICE_OBJECTS)

@@ -5,12 +5,7 @@ enum {
     TRIPLE = 3
 };
 
-INLINE Bits load_channels(const char *source, int64_t bytes)
-{
-    return bytes == VECTOR_BYTES ? load(source) : load_first(source, bytes);
-}
-
-/* Takes `count` overlapping taps together, so that their inputs are used while they are at hand. */
+/* Each input is loaded once, for all of the `count` overlapping taps that meet it. */
 INLINE void add_taps(Variant variant, Sums sums, const WindowRun *run, const char *image,
                      int64_t at, const Tap *taps, int count, int64_t bytes)
 {
@@ -19,11 +14,12 @@ INLINE void add_taps(Variant variant, Sums sums, const WindowRun *run, const cha
         Bits w[TRIPLE];
         UNROLLED
         for (int i = 0; i < count; i++)
-            w[i] = load_channels(run->other + taps[i].weight + at + v * VECTOR_BYTES, bytes);
+            w[i] = load_up_to(run->other + taps[i].weight + at + v * VECTOR_BYTES, bytes);
         UNROLLED
         for (int input = 0; input < variant.rows + count - 1; input++) {
-            Bits x = load_channels(image + taps->image + input * run->image_step + v * VECTOR_BYTES,
-                                   bytes);
+            Bits x =
+                load_up_to(image + taps->image + input * run->image_step + v * VECTOR_BYTES, bytes);
+            x = count > 1 ? held_in_register(x) : x;
             UNROLLED
             for (int i = 0; i < count; i++) {
                 if (input - i >= 0 && input - i < variant.rows)

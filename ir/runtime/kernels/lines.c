@@ -6,18 +6,13 @@ enum {
     MOST_ROWS = 1 << MOST_ROWS_LOG2 /* At once. */
 };
 
-INLINE F32 load_part(const char *source, int64_t bytes)
-{
-    return (F32)(bytes == VECTOR_BYTES ? load(source) : load_first(source, bytes));
-}
-
 /* `held` has a vector for each row: its scalar repeated, or its running sums. */
 typedef void (*Visit)(F32 *held, char *vector, F32 elements, int64_t bytes);
 
 INLINE void visit_part(const LinePass *line, int rows, F32 *held, Visit visit, int64_t at,
                        int64_t bytes)
 {
-    F32 elements = load_part(line->elements + at, bytes);
+    F32 elements = (F32)load_up_to(line->elements + at, bytes);
     UNROLLED
     for (int row = 0; row < rows; row++)
         visit(&held[row], line->vectors.data + row * line->vectors.row_stride + at, elements,
@@ -46,11 +41,7 @@ INLINE float *scalar_of(const LinePass *line, int row)
 
 INLINE void add_scaled_part(F32 *scalar, char *vector, F32 elements, int64_t bytes)
 {
-    Bits sum = (Bits)(*scalar * elements + load_part(vector, bytes));
-    if (bytes == VECTOR_BYTES)
-        store(vector, sum);
-    else
-        store_first(vector, sum, bytes);
+    store_up_to(vector, (Bits)(*scalar * elements + (F32)load_up_to(vector, bytes)), bytes);
 }
 
 INLINE void add_scaled_rows(const LinePass *line, int rows)
@@ -75,7 +66,7 @@ INLINE float sum_of_lanes(F32 x)
 
 INLINE void add_dot_part(F32 *sums, char *vector, F32 elements, int64_t bytes)
 {
-    *sums += elements * load_part(vector, bytes);
+    *sums += elements * (F32)load_up_to(vector, bytes);
 }
 
 INLINE void add_dot_rows(const LinePass *line, int rows)

@@ -65,10 +65,14 @@ typedef Bits Sums[GEMM_ROWS][PANEL_VECTORS];
     for (int v = 0; (v) < (variant).vectors; (v)++)
 
 /* Only the last vector of a row can be partial. */
+INLINE int64_t bytes_of_vector(Variant variant, int v, int64_t last_bytes)
+{
+    return v + 1 < variant.vectors ? VECTOR_BYTES : last_bytes;
+}
+
 INLINE Bits load_term(Variant variant, const char *row, int v, int64_t last_bytes)
 {
-    bool is_whole = v + 1 < variant.vectors || last_bytes == VECTOR_BYTES;
-    return is_whole ? load(row + v * VECTOR_BYTES) : load_first(row + v * VECTOR_BYTES, last_bytes);
+    return load_up_to(row + v * VECTOR_BYTES, bytes_of_vector(variant, v, last_bytes));
 }
 
 INLINE void add_to_sums(Variant variant, Sums sums, Matrix addend, int64_t last_bytes)
@@ -105,10 +109,7 @@ INLINE void store_sums(Variant variant, Sums sums, Matrix c, int64_t last_bytes)
 {
     FOR_EACH_SUM (variant, row, v) {
         char *target = c.data + row * c.row_stride + v * VECTOR_BYTES;
-        if (v + 1 < variant.vectors || last_bytes == VECTOR_BYTES)
-            store(target, sums[row][v]);
-        else
-            store_first(target, sums[row][v], last_bytes);
+        store_up_to(target, sums[row][v], bytes_of_vector(variant, v, last_bytes));
     }
 }
 

@@ -67,6 +67,15 @@ INLINE Bits load_repeated(const char *element, int lane_bytes)
     return lane_bytes == 4 ? SPLAT(U32, bits) : (Bits)SPLAT(U64, bits);
 }
 
+/* For a loaded vector with several uses, which the compiler would rather load again for each. */
+INLINE Bits held_in_register(Bits vector)
+{
+#ifdef X86
+    __asm__ volatile("" : "+v"(vector));
+#endif
+    return vector;
+}
+
 INLINE bool any_lane(Bits mask)
 {
     uint32_t any = 0;
@@ -111,6 +120,20 @@ INLINE void store_first(char *target, Bits vector, int64_t bytes)
 #else
     memcpy(target, &vector, (size_t)bytes);
 #endif
+}
+
+/* The same for a whole vector too. */
+INLINE Bits load_up_to(const char *source, int64_t bytes)
+{
+    return bytes == VECTOR_BYTES ? load(source) : load_first(source, bytes);
+}
+
+INLINE void store_up_to(char *target, Bits vector, int64_t bytes)
+{
+    if (bytes == VECTOR_BYTES)
+        store(target, vector);
+    else
+        store_first(target, vector, bytes);
 }
 
 /* The same for lanes of any size, and less than a whole vector. */

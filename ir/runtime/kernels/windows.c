@@ -28,15 +28,12 @@ typedef void (*StripKernel)(const WindowRun *run, Strip strip);
 
 INLINE Bits load_strip(Strip strip, const char *source)
 {
-    return strip.bytes == VECTOR_BYTES ? load(source) : load_first(source, strip.bytes);
+    return load_up_to(source, strip.bytes);
 }
 
 INLINE void store_strip(Strip strip, char *target, Bits vector)
 {
-    if (strip.bytes == VECTOR_BYTES)
-        store(target, vector);
-    else
-        store_first(target, vector, strip.bytes);
+    store_up_to(target, vector, strip.bytes);
 }
 
 INLINE Strip strip_at(const WindowRun *run, int64_t pixel, int64_t at, int pixels, int64_t bytes)

@@ -2,7 +2,7 @@
 #include "ir/runtime/window/conv.h"
 
 enum {
-    STRIP_BYTES = 8192, /* Of one line's outputs. */
+    STRIP_BYTES = 4096, /* Of one line's outputs. */
     STRIP_GRANULE = 12, /* In pixels: a whole number of every kernel's blocks. */
     MOST_STRIP_LINES = 8,
 };
