@@ -1,5 +1,7 @@
 #include "ir/plan/product.h"
 
+#include "ir/core/counts.h"
+
 enum {
     SMALLEST_THIN_MATRIX = 256 << 10, /* In elements. */
     SHORTEST_THIN_SIDE = 256,
@@ -27,15 +29,15 @@ Product step_product(const Step *step)
 
 int64_t thin_product_scratch_bytes(const Product *p)
 {
-    int64_t vectors = p->rows <= p->columns ? p->rows : p->columns;
+    int64_t vectors = min_int(p->rows, p->columns);
     return (vectors * p->depth + p->rows * p->columns) * (int64_t)sizeof(float);
 }
 
 bool product_is_thin(const Product *p)
 {
     bool matrix_is_b = p->rows <= p->columns;
-    int64_t vectors = matrix_is_b ? p->rows : p->columns;
-    int64_t side = matrix_is_b ? p->columns : p->rows;
+    int64_t vectors = min_int(p->rows, p->columns);
+    int64_t side = max_int(p->rows, p->columns);
     bool takes_dots = matrix_is_b ? p->b_runs_deep : p->a_runs_deep;
     return p->batches == 1 && lane_dtype(p->dtype) == DTYPE_FLOAT32 &&
            vectors <= (takes_dots ? MOST_DOTTED_VECTORS : MOST_SCALING_VECTORS) &&

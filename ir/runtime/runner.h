@@ -151,24 +151,4 @@ void copy_to_lanes(const Kernels *kernels, DType dtype, Matrix out, Matrix in, i
 /* The elementwise kernel of a lane dtype that combines two values as `mode` says. */
 Kernel combining_kernel(const Kernels *kernels, DType lane, ScatterMode mode);
 
-static inline int64_t min_int(int64_t x, int64_t y)
-{
-    return x < y ? x : y;
-}
-
-static inline int64_t max_int(int64_t x, int64_t y)
-{
-    return x > y ? x : y;
-}
-
-static inline int64_t divide_up(int64_t x, int64_t divisor)
-{
-    return (x + divisor - 1) / divisor;
-}
-
-static inline int64_t round_up(int64_t x, int64_t multiple)
-{
-    return divide_up(x, multiple) * multiple;
-}
-
 #endif

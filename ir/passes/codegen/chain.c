@@ -3,6 +3,7 @@
  * through the softmax into the next, and a convolution's result into a pointwise one. */
 #include "ir/passes/codegen/chain.h"
 
+#include "ir/core/counts.h"
 #include "ir/plan/convolution.h"
 #include "ir/plan/product.h"
 #include "ir/plan/storage.h"
@@ -118,16 +119,6 @@ static int64_t rows_wanted(const Step *step, int64_t row_bytes)
     return result_bytes / LEAST_RESULT_TO_FACTOR >= factor_bytes(step) ? TALL_BAND_ROWS : 0;
 }
 
-static int64_t larger(int64_t x, int64_t y)
-{
-    return x > y ? x : y;
-}
-
-static int64_t smaller(int64_t x, int64_t y)
-{
-    return x < y ? x : y;
-}
-
 /* 0 if chaining would not pay. */
 static int64_t choose_band_rows(const Step *feeder, const Step *step, int64_t bytes)
 {
@@ -139,8 +130,8 @@ static int64_t choose_band_rows(const Step *feeder, const Step *step, int64_t by
     int64_t fitting = BAND_BYTES / row_bytes;
     /* All stages take the same rows, and an earlier one's may be far shorter. */
     if (feeder->feed.step)
-        fitting = smaller(feeder->feed.rows, larger(fitting, TALL_BAND_ROWS));
-    return larger(larger(made, taken), fitting);
+        fitting = min_int(feeder->feed.rows, max_int(fitting, TALL_BAND_ROWS));
+    return max_int(max_int(made, taken), fitting);
 }
 
 static int64_t bytes_of_bands(const Step *step)

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "ir/core/counts.h"
 #include "ir/ops/rules.h"
 #include "ir/passes/codegen/emit.h"
 #include "ir/passes/codegen/window.h"
@@ -257,11 +258,6 @@ static void emit_factors(TileBuilder *t, const Task *matmul)
     }
 }
 
-static int64_t at_most(int64_t amount, int64_t limit)
-{
-    return amount < limit ? amount : limit;
-}
-
 static int64_t packing_bytes(const Task *matmul)
 {
     return (int64_t)(attr_float(matmul->node, MEMORY_PROPORTION) * MATMUL_PACKING_BYTES);
@@ -272,16 +268,16 @@ static int64_t matmul_workspace_bytes(const Task *matmul, const Step *step)
     Product product = step_product(step);
     if (packing_bytes(matmul) == MATMUL_PACKING_BYTES && product_is_thin(&product))
         return thin_product_scratch_bytes(&product);
-    return at_most(view_count(matmul->reads.items[1]) * (int64_t)sizeof(float),
+    return min_int(view_count(matmul->reads.items[1]) * (int64_t)sizeof(float),
                    packing_bytes(matmul));
 }
 
 static int64_t workspace_bytes(const Demands *demands, const Step *step)
 {
-    int64_t tile = at_most(demands->domain.count, TILE_ELEMENTS);
+    int64_t tile = min_int(demands->domain.count, TILE_ELEMENTS);
     if (demands->reduces_rows && demands->domain.columns > tile)
         tile = demands->domain.columns;
-    int64_t registers = at_most(demands->tasks - 1, REGISTERS) * tile * (int64_t)sizeof(float);
+    int64_t registers = min_int(demands->tasks - 1, REGISTERS) * tile * (int64_t)sizeof(float);
     return registers +
            (step->kind == STEP_MATMUL ? matmul_workspace_bytes(demands->matmul, step) : 0);
 }

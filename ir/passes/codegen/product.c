@@ -1,4 +1,5 @@
 /* Chooses the tasks for a matmul. */
+#include "ir/core/counts.h"
 #include "ir/passes/codegen/selector.h"
 
 /* Threads that divide a small result each read all of a long factor. Such a product is better made
@@ -65,7 +66,7 @@ static bool is_better_in_parts(const Type *type, int64_t depth)
     return lane_dtype(type->dtype) == type->dtype && shape_count(&type->shape) == rows * columns &&
            rows * columns <= LARGEST_SPLIT_RESULT &&
            depth >= (int64_t)DEPTH_PARTS * SHALLOWEST_PART &&
-           depth / LEAST_DEPTH_TO_SIDE >= (rows > columns ? rows : columns);
+           depth / LEAST_DEPTH_TO_SIDE >= max_int(rows, columns);
 }
 
 static Shape matrix_shape(View view)

@@ -46,15 +46,10 @@ INLINE void fetch_pieces(const char *source, ptrdiff_t stride, int64_t count)
     }
 }
 
-INLINE int64_t least(int64_t x, int64_t y)
-{
-    return x < y ? x : y;
-}
-
 INLINE void run_burst(Pace *pace)
 {
     Errand *errand = pace->errand;
-    int64_t count = least(pace->burst, least(errand->left, errand->left_in_strip));
+    int64_t count = min_int(pace->burst, min_int(errand->left, errand->left_in_strip));
     if (errand->target) {
         copy_pieces(errand->source, errand->stride, errand->target, count);
         errand->target += count * PANEL_BYTES;
@@ -92,7 +87,7 @@ INLINE void add_outer_product(Variant variant, Sums sums, const char *a, ptrdiff
 INLINE void sum_products(Variant variant, Sums sums, Matrix a, Matrix b, int64_t depth, Pace *pace)
 {
     while (depth > 0) {
-        int64_t steps = least(depth, pace->steps_left);
+        int64_t steps = min_int(depth, pace->steps_left);
         depth -= steps;
         pace->steps_left -= steps;
 #pragma GCC unroll 2
@@ -108,7 +103,7 @@ INLINE void multiply_stack(Variant variant, int vectors, const Gemm *gemm, const
 {
     variant.vectors = vectors;
     int64_t bytes = (gemm->columns - stack->column) * variant.arithmetic.lane_bytes;
-    int64_t last_bytes = least(VECTOR_BYTES, bytes - (variant.vectors - 1) * VECTOR_BYTES);
+    int64_t last_bytes = min_int(VECTOR_BYTES, bytes - (variant.vectors - 1) * VECTOR_BYTES);
     Matrix a = matrix_at(gemm->a, stack->row, 0);
     Matrix b = {stack->panel, gemm->b.row_stride};
     Matrix c = matrix_at(gemm->c, stack->row, stack->column);
@@ -149,8 +144,8 @@ static Pace even_pace(const Gemm *gemm, int64_t panel_columns)
         pieces += gemm->errands[i].left;
     if (pieces == 0)
         return (Pace){.steps_left = INT64_MAX};
-    int64_t steps = (gemm->rows + GEMM_ROWS - 1) / GEMM_ROWS * gemm->depth *
-                    ((gemm->columns + panel_columns - 1) / panel_columns);
+    int64_t steps =
+        divide_up(gemm->rows, GEMM_ROWS) * gemm->depth * divide_up(gemm->columns, panel_columns);
     int64_t burst = 1;
     while (steps * burst < pieces * SHORTEST_INTERVAL)
         burst *= 2;
@@ -169,7 +164,7 @@ INLINE void multiply(const RowsKernel *by_rows, const Gemm *gemm, int64_t panel_
     char *panel = gemm->b.data;
     for (int64_t column = 0; column < gemm->columns; column += panel_columns) {
         for (int i = 0; i + 1 < COUNT_OF(cuts); i++) {
-            int64_t rows = least(GEMM_ROWS, cuts[i + 1] - cuts[i]);
+            int64_t rows = min_int(GEMM_ROWS, cuts[i + 1] - cuts[i]);
             if (rows > 0)
                 by_rows[rows - 1](gemm, &(Stack){cuts[i], cuts[i + 1], column, panel}, &pace);
         }
