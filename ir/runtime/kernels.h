@@ -126,7 +126,7 @@ typedef struct LaneKernels {
      * dtypes have some of these too, and no other kernel here. */
     Kernel apply[PRIM_IOTA];
     Kernel compound[COMPOUND_COUNT];
-    Kernel reduce_columns[REDUCTION_COUNT];  /* Folds each row into one element. */
+    Kernel reduce_columns[REDUCTION_COUNT];  /* Folds each row into one of adjacent elements. */
     Kernel reduce_rows[REDUCTION_COUNT];     /* Folds the rows into one. */
     Kernel accumulate_rows[REDUCTION_COUNT]; /* Folds them into what the output holds. */
     Kernel convert_to[DTYPE_COUNT];          /* The narrow integers have these too. */

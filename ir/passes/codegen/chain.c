@@ -24,7 +24,6 @@ enum {
 typedef struct Chainer {
     Arena *arena;
     Plan *plan;
-    bool has_budget;
     int *uses;      /* By buffer. */
     Step **writers; /* Likewise. */
 } Chainer;
@@ -164,7 +163,7 @@ static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
 }
 
 /* A chain holds what goes into its feeder and what comes out of it at once. Around a small result
- * that is more than either step holds, and no budget can go below it. */
+ * that is more than either step holds. */
 static bool is_bottleneck(const Plan *plan, const Step *feeder, const Step *step)
 {
     double result = stored_bytes(plan, feeder->writes);
@@ -180,7 +179,7 @@ static void find_feeder(Chainer *c, Step *step)
         if (bytes < SMALLEST_CHAINED_BYTES || !feeder || c->uses[read.buffer] != 1 ||
             step_chain_length(feeder) == LONGEST_CHAIN || !can_feed(c, feeder, step, read_at))
             continue;
-        if (c->has_budget && is_bottleneck(c->plan, feeder, step))
+        if (is_bottleneck(c->plan, feeder, step))
             continue;
         int64_t rows = choose_band_rows(feeder, step, bytes);
         if (rows > 0) {
@@ -214,9 +213,9 @@ static void chain_block(Chainer *c, Block *block)
     block->steps.count = kept;
 }
 
-void chain_steps(Arena *arena, Plan *plan, bool has_budget)
+void chain_steps(Arena *arena, Plan *plan)
 {
-    Chainer chainer = {arena, plan, has_budget, NEW_ARRAY(arena, int, plan->buffers.count),
+    Chainer chainer = {arena, plan, NEW_ARRAY(arena, int, plan->buffers.count),
                        NEW_ARRAY(arena, Step *, plan->buffers.count)};
     chain_block(&chainer, &plan->main);
 }

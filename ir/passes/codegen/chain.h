@@ -4,6 +4,6 @@
 
 #include "ir/plan/plan.h"
 
-void chain_steps(Arena *arena, Plan *plan, bool has_budget);
+void chain_steps(Arena *arena, Plan *plan);
 
 #endif

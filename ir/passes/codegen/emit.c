@@ -210,6 +210,6 @@ void pass_codegen(Module *module, Plan *plan)
     emit_ports(&emitter, module, main);
     emit_block(&emitter, main, &plan->main);
     if (emitter.fuses)
-        chain_steps(module->arena, plan, module->options.memory_budget_bytes > 0);
+        chain_steps(module->arena, plan);
     mark_failing_steps(plan, &plan->main);
 }

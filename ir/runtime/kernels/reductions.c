@@ -4,8 +4,9 @@
 #include "ir/runtime/kernels/map.h"
 
 enum {
-    CHAINS = 4
-}; /* Independent accumulators, to hide an operation's latency. */
+    CHAINS = 4, /* Independent accumulators, to hide an operation's latency. */
+    ROWS_TOGETHER = 4
+};
 
 typedef Bits (*Combine)(Bits x, Bits y);
 
@@ -17,15 +18,25 @@ typedef struct Fold {
     Bits flips;      /* The bits to invert in each element, and in the result. */
 } Fold;
 
-/* Folds the lanes into the first. Those past `bytes` hold the identity, and are passed over. */
-INLINE Bits fold_lanes(Fold fold, Bits x, int64_t bytes)
+/* Halves each of two vectors, and alternates what is left of them. */
+INLINE Bits fold_pair(Fold fold, Bits x, Bits y)
 {
-    if (VECTOR_BYTES > 32 && bytes > 32)
+    return fold.combine(INTERLEAVE(x, y, 0), INTERLEAVE(x, y, 1));
+}
+
+/* Folds each of the vectors into one lane, at the start of the result. Four-byte lanes go four
+ * vectors at a time, which shares most of the shuffles. */
+INLINE Bits fold_lanes(Fold fold, const Bits *vectors)
+{
+    Bits x = vectors[0];
+    if (fold.lane_bytes == 4)
+        x = fold_pair(fold, fold_pair(fold, x, vectors[2]),
+                      fold_pair(fold, vectors[1], vectors[3]));
+    if (VECTOR_BYTES > 32)
         x = fold.combine(x, EXCHANGE_LANES(x, 8));
-    if (VECTOR_BYTES > 16 && bytes > 16)
+    if (VECTOR_BYTES > 16)
         x = fold.combine(x, EXCHANGE_LANES(x, 4));
-    x = fold.combine(x, EXCHANGE_LANES(x, 2));
-    return fold.lane_bytes == 4 ? fold.combine(x, EXCHANGE_LANES(x, 1)) : x;
+    return fold.lane_bytes == 4 ? x : fold.combine(x, EXCHANGE_LANES(x, 2));
 }
 
 INLINE Bits term(Fold fold, Bits x, Bits y)
@@ -33,6 +44,7 @@ INLINE Bits term(Fold fold, Bits x, Bits y)
     return fold.multiplies ? (Bits)((F32)x * (F32)y) : x ^ fold.flips;
 }
 
+/* Folds a row into one vector. */
 INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
 {
     Bits total = fold.identity;
@@ -55,20 +67,7 @@ INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
         Bits last = term(fold, load_first(x + at, bytes - at), load_first(y + at, bytes - at));
         total = fold.combine(total, SELECT(first_bytes(bytes - at), last, fold.identity));
     }
-    return fold_lanes(fold, total, bytes) ^ fold.flips;
-}
-
-/* Rows of less than a vector need no loop of their own, and share one mask. */
-INLINE void fold_short_rows(Fold fold, Matrix out, Matrix x, Matrix y, int64_t rows, int64_t bytes)
-{
-    I32 is_present = first_bytes(bytes);
-    for (int64_t row = 0; row < rows; row++) {
-        Bits terms = term(fold, load_first(matrix_at(x, row, 0).data, bytes),
-                          load_first(matrix_at(y, row, 0).data, bytes));
-        Bits total = fold.combine(fold.identity, SELECT(is_present, terms, fold.identity));
-        total = fold_lanes(fold, total, bytes) ^ fold.flips;
-        memcpy(matrix_at(out, row, 0).data, &total, (size_t)fold.lane_bytes);
-    }
+    return total;
 }
 
 INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, int64_t rows,
@@ -78,13 +77,22 @@ INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, in
     Matrix y = fold.multiplies ? panel_matrix(&panels->args[1], slots) : x;
     Matrix out = panel_matrix(&panels->out, slots);
     int64_t bytes = columns * fold.lane_bytes;
-    if (bytes < VECTOR_BYTES) {
-        fold_short_rows(fold, out, x, y, rows, bytes);
-        return;
-    }
-    for (int64_t row = 0; row < rows; row++) {
-        Bits total = fold_row(fold, matrix_at(x, row, 0).data, matrix_at(y, row, 0).data, bytes);
-        memcpy(matrix_at(out, row, 0).data, &total, (size_t)fold.lane_bytes);
+    int together = fold.lane_bytes == 4 ? ROWS_TOGETHER : 1;
+    for (int64_t first = 0; first < rows; first += together) {
+        Bits vectors[ROWS_TOGETHER] = {fold.identity, fold.identity, fold.identity, fold.identity};
+        int64_t count = min_int(together, rows - first);
+        UNROLLED
+        for (int i = 0; i < together; i++) {
+            if (i < count)
+                vectors[i] = fold_row(fold, matrix_at(x, first + i, 0).data,
+                                      matrix_at(y, first + i, 0).data, bytes);
+        }
+        Bits totals = fold_lanes(fold, vectors) ^ fold.flips;
+        if (count == together)
+            memcpy(matrix_at(out, first, 0).data, &totals,
+                   (size_t)together * (size_t)fold.lane_bytes);
+        else
+            store_first(matrix_at(out, first, 0).data, totals, count * fold.lane_bytes);
     }
 }
 

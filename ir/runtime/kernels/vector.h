@@ -269,6 +269,10 @@ INLINE F32 scale_by_power_of_two(F32 x, F32 exponent)
 #define EXCHANGE_LANES(x, distance) \
     __builtin_shufflevector(x, x, EACH_LANE(OPPOSITE_LANE, distance))
 
+/* Alternates the four-byte lanes of the lower (0) or upper (1) halves of x and y. */
+#define ALTERNATE_LANE(i, half) ((i) / 2 + ((i) % 2 * 2 + (half)) * LANE_COUNT(Bits) / 2)
+#define INTERLEAVE(x, y, half) __builtin_shufflevector(x, y, EACH_LANE(ALTERNATE_LANE, half))
+
 /* `picks` numbers the four-byte lanes of x and then of y. It should be known when compiling. */
 INLINE Bits pick_lanes(Bits x, Bits y, Bits picks)
 {

@@ -120,7 +120,7 @@ Matmul *matmul_prepare(Loader *loader, const Step *step)
     divide_work(matmul, loader->threads);
     cut_slabs(matmul, step->params.items[0]);
 
-    epilogue_lay_out(loader, &matmul->epilogue, matmul->slab_columns);
+    epilogue_lay_out(loader, &matmul->epilogue, matmul->slab_columns, matmul->slab_depth);
     if (matmul->division == DIVIDE_ROWS)
         tile_keep_totals_private(matmul->epilogue.code);
     claim_scratch(matmul);

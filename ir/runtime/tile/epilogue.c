@@ -4,6 +4,7 @@
 
 enum {
     NO_INSTRUCTION = -1,
+    DEPTH_TO_FETCH_AN_OPERAND = 16,       /* A shallower product is over too soon to hide it. */
     LARGEST_UNFETCHED_BUFFER = 112 << 10, /* It is likely to be in the L2 cache. */
 };
 
@@ -155,15 +156,18 @@ static bool is_worth_fetching(const Epilogue *epilogue, const Plan *plan, const 
     return epilogue->fetched.count < MOST_FETCHED_OPERANDS;
 }
 
-void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns)
+void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns, int64_t depth)
 {
     TileCode *code = epilogue->code;
     tile_lay_out(loader, code, block_columns);
-    code->streams.count = 0;
     FOR_EACH (slot, code->slots) {
         if (is_worth_fetching(epilogue, loader->plan, &slot))
             PUSH(loader->arena, &epilogue->fetched, slot.operand);
     }
+    if (depth >= (int64_t)DEPTH_TO_FETCH_AN_OPERAND * epilogue->fetched.count)
+        code->streams.count = 0;
+    else
+        epilogue->fetched.count = 0;
 }
 
 int epilogue_errands(const Epilogue *epilogue, const Frame *frame, int64_t batch, Range rows,

@@ -22,8 +22,8 @@ typedef struct Epilogue {
 
 Epilogue epilogue_split(Loader *loader, const Step *step);
 
-/* Then, in place of tile_lay_out(). */
-void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns);
+/* Then, in place of tile_lay_out(), if the kernel is to run errands for it. */
+void epilogue_lay_out(Loader *loader, Epilogue *epilogue, int64_t block_columns, int64_t depth);
 
 /* Lists errands that fetch what a block will read and write, and returns how many. */
 int epilogue_errands(const Epilogue *epilogue, const Frame *frame, int64_t batch, Range rows,

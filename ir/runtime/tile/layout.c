@@ -7,6 +7,7 @@
 enum {
     /* A tile's registers and operands together should about fit in the L1 cache. */
     WORKING_SET_BYTES = 48 << 10,
+    PADDED_ROW_GRANULE = 16,
     SMALLEST_TILE = 512,
     LARGEST_TILE = 4096,
     LARGEST_UNFETCHED_BUFFER = 8 << 20, /* A smaller one is likely to be in cache already. */
@@ -51,9 +52,16 @@ static void set_strides(TileSlot *slot, int64_t row_length)
         slot->row_stride = slot->spread & SPREAD_COLUMNS ? size * row_length : size;
 }
 
+/* A load that overlaps the partial store at the end of the row before would wait for it. */
+static int64_t register_row_length(const TileCode *code)
+{
+    bool is_padded = code->tile_columns > PADDED_ROW_GRANULE;
+    return is_padded ? round_up(code->tile_columns, PADDED_ROW_GRANULE) : code->tile_columns;
+}
+
 static void set_register_strides(const TileCode *code, TileSlot *slot)
 {
-    set_strides(slot, code->tile_columns);
+    set_strides(slot, register_row_length(code));
     if (code->is_turned && slot->spread == SPREAD_BOTH) {
         slot->row_stride = slot->column_stride;
         slot->column_stride *= code->tile_rows;
@@ -63,7 +71,7 @@ static void set_register_strides(const TileCode *code, TileSlot *slot)
 static size_t register_bytes(const TileCode *code, const TileSlot *slot)
 {
     int64_t rows = slot->spread & SPREAD_ROWS ? code->tile_rows : 1;
-    int64_t columns = slot->spread & SPREAD_COLUMNS ? code->tile_columns : 1;
+    int64_t columns = slot->spread & SPREAD_COLUMNS ? register_row_length(code) : 1;
     return (size_t)round_up(rows * columns * dtype_size(slot->dtype), MEMORY_ALIGNMENT);
 }
 

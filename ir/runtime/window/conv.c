@@ -18,13 +18,11 @@ Conv conv_describe(const Loader *loader, const Step *step, DType lane)
 void conv_prepare_epilogue(Conv *conv, Loader *loader, const Step *step, bool kernel_can_finish)
 {
     /* A kernel takes pixels without regard to images, so the space must have no other axes. */
-    if (kernel_can_finish && step->tile->rank == 2) {
+    if (kernel_can_finish && step->tile->rank == 2)
         conv->epilogue = epilogue_split(loader, step);
-        epilogue_lay_out(loader, &conv->epilogue, conv->block_columns);
-    } else {
+    else
         conv->epilogue.code = tile_assemble(loader, step);
-        tile_lay_out(loader, conv->epilogue.code, conv->block_columns);
-    }
+    tile_lay_out(loader, conv->epilogue.code, conv->block_columns);
     tile_keep_totals_private(conv->epilogue.code);
     conv->scratch_bytes = conv->epilogue.code->scratch_bytes;
 }

@@ -121,19 +121,16 @@ START_TEST(a_band_suits_the_stage_with_the_longest_rows)
 }
 
 /* As one step, the two products would hold both of the wide tensors, which take 4 MiB each. */
-START_TEST(a_budget_keeps_a_bottleneck_unchained)
+START_TEST(a_bottleneck_stays_unchained)
 {
     Trial trial = {DTYPE_FLOAT32};
     trial.program = "input i int32[16384]; input j int32[2]; input table float32[10,64]; input a "
                     "float32[64,16];"
                     "input b float32[16,64]; x = gather table i; p = matmul x a; q = matmul p b;"
                     "y = gather q j; return y";
-    Model *unlimited = trial_compile(&trial, NULL);
-    Model *limited = trial_compile(&trial, &(Setup){"{'memory_budget_bytes': 6000000}"});
-    ck_assert_int_eq(longest_chain(&artifact_plan(unlimited->artifact)->main), 2);
-    ck_assert_int_eq(longest_chain(&artifact_plan(limited->artifact)->main), 1);
-    model_free(unlimited);
-    model_free(limited);
+    Model *model = trial_compile(&trial, &(Setup){"{'memory_budget_bytes': 6000000}"});
+    ck_assert_int_eq(longest_chain(&artifact_plan(model->artifact)->main), 1);
+    model_free(model);
     trial_free(&trial);
 }
 
@@ -193,6 +190,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_chain_runs_in_a_loop, 0, COUNT_OF(dtypes));
     tcase_add_test(tests, a_chain_reads_and_assigns_a_variable_that_is_off_chip);
     tcase_add_test(tests, a_band_suits_the_stage_with_the_longest_rows);
-    tcase_add_test(tests, a_budget_keeps_a_bottleneck_unchained);
+    tcase_add_test(tests, a_bottleneck_stays_unchained);
     tcase_add_test(tests, a_depthwise_convolution_feeds_a_pointwise_one);
 }
