@@ -3,6 +3,8 @@
  * through the softmax into the next, and a convolution's result into a pointwise one. */
 #include "ir/passes/codegen/chain.h"
 
+#include <math.h>
+
 #include "ir/core/counts.h"
 #include "ir/plan/convolution.h"
 #include "ir/plan/product.h"
@@ -166,9 +168,10 @@ static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
  * that is more than either step holds. */
 static bool is_bottleneck(const Plan *plan, const Step *feeder, const Step *step)
 {
+    static const double TOLERATED_GROWTH = 1.25;
     double result = stored_bytes(plan, feeder->writes);
     double others = stored_bytes(plan, step->reads) + stored_bytes(plan, step->writes) - result;
-    return stored_bytes(plan, feeder->reads) > result && others > result;
+    return fmin(stored_bytes(plan, feeder->reads), others) > TOLERATED_GROWTH * result;
 }
 
 static void find_feeder(Chainer *c, Step *step)

@@ -5,8 +5,8 @@
 #include "ir/runtime/steps/indexed.h"
 
 enum {
-    ROW_GRANULE_BYTES =
-        256, /* Threads that split a shorter row take cache lines from each other. */
+    /* Threads that split a shorter row take cache lines from each other. */
+    ROW_GRANULE_BYTES = 256,
     COLUMN_GRANULE = 16,
     LONGEST_LINE = 4096,
     SHORTEST_LINE_ACROSS = 8
