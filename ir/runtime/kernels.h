@@ -50,6 +50,7 @@ typedef enum Compound {
     COMPOUND_ADAPTIVE_STEP,  /* a - b / (sqrt(c) + D) * E */
     COMPOUND_CORRECTED_STEP, /* a - b / (sqrt(c) * F + D) * E */
     COMPOUND_HARD_GATE,      /* a * (minimum(maximum(a + B, C), D) * E) */
+    COMPOUND_WRAP_INDEX,     /* a < B ? a + C : a */
     COMPOUND_COUNT
 } Compound;
 
