@@ -34,6 +34,7 @@ static const Pass optimizer[] = {
 static const Pass planner[] = {
     {"layout", PASS_LAYOUT, pass_layout},
     {"gather_joins", PASS_LAYOUT, pass_gather_joins},
+    {"checked_takes", PASS_LAYOUT, pass_checked_takes},
     {"codegen", ALWAYS, .on_plan = pass_codegen},
     {"schedule", ALWAYS, .on_plan = pass_schedule},
     {"assign_memory", ALWAYS, .on_plan = pass_assign_memory},

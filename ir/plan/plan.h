@@ -72,7 +72,7 @@ typedef enum StepKind {
     STEP_CONV_WEIGHT_GRADIENT,
     STEP_MAX_POOL,
     STEP_MAX_POOL_GRADIENT,
-    STEP_TAKE,
+    STEP_TAKE,    /* With `text`, which names the indices, it checks and wraps them. */
     STEP_SCATTER, /* params: the ScatterMode. */
     STEP_CUMSUM,
     STEP_ARGSORT, /* params: descending. */

@@ -1,5 +1,7 @@
 #include "ir/runtime/runner.h"
 
+#include <inttypes.h>
+
 int64_t operand_count(const Operand *operand)
 {
     int64_t count = 1;
@@ -65,6 +67,15 @@ void copy_to_lanes(const Kernels *kernels, DType dtype, Matrix out, Matrix in, i
         call_unary(kernels->decode[dtype], out, in, rows, columns);
     else
         gather_and_decode(kernels, dtype, out, in, rows, columns);
+}
+
+Status fail_outside(Error *error, const char *subject, DType dtype, int64_t value,
+                    const int64_t *bounds)
+{
+    bool is_negative = value < 0 && dtype != DTYPE_UINT64;
+    uint64_t magnitude = is_negative ? -(uint64_t)value : (uint64_t)value;
+    return fail(error, STATUS_RUN_FAILED, "%s %s%" PRIu64 " is outside [%" PRId64 ", %" PRId64 "]",
+                subject, is_negative ? "-" : "", magnitude, bounds[0], bounds[1]);
 }
 
 Kernel combining_kernel(const Kernels *kernels, DType lane, ScatterMode mode)

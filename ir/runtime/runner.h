@@ -148,6 +148,10 @@ Tensor operand_tensor(const Frame *frame, const Operand *operand);
 void copy_to_lanes(const Kernels *kernels, DType dtype, Matrix out, Matrix in, int64_t rows,
                    int64_t columns);
 
+/* For an integer that is not within the two `bounds`. */
+Status fail_outside(Error *error, const char *subject, DType dtype, int64_t value,
+                    const int64_t *bounds);
+
 /* The elementwise kernel of a lane dtype that combines two values as `mode` says. */
 Kernel combining_kernel(const Kernels *kernels, DType lane, ScatterMode mode);
 

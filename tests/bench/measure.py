@@ -67,6 +67,14 @@ def first_result(system, samples):
     return time.perf_counter() - start
 
 
+def compile_timer(system):
+    def one_round():
+        time.sleep(SETTLING_SECONDS)
+        return system.compile()
+
+    return one_round
+
+
 def measure(model, runnable, url, inductor):
     """Return {figure: {system: value}}, in seconds and bytes, and the size of the step's work."""
     ours = Graphkiln(model, url)
@@ -94,6 +102,9 @@ def measure(model, runnable, url, inductor):
         require_agreement(system.name, observed, expected, model.tolerance)
         timers[system.name] = step_timer(run, batched=system is ours)
     figures["step"] = median_rounds(timers)
+    # These take milliseconds, so one slow spell of the machine would decide between them.
+    quick = [system for system in systems if isinstance(system, peers.OnnxRuntime)] + [ours]
+    figures["compile"].update(median_rounds({s.name: compile_timer(s) for s in quick}))
     ours.close()
     return {
         **figures,

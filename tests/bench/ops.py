@@ -15,6 +15,7 @@ from op_cases import CASES
 from service import SAFETENSORS, Client, daemon_url
 
 CLIFF = 0.5
+TURNS = 2
 
 
 def document(case, dtype):
@@ -75,6 +76,16 @@ def peer_seconds(case, tensors):
     return best_seconds(run_steps)
 
 
+def lead(client, case, dtype):
+    """The systems take turns, and each one's best time counts."""
+    tensors = [sample(operand, dtype) for operand in case.operands]
+    ours = peer = math.inf
+    for _ in range(TURNS):
+        ours = min(ours, our_seconds(client, case, dtype, tensors))
+        peer = min(peer, peer_seconds(case, tensors))
+    return peer / ours
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", help="a running daemon; otherwise one is started")
@@ -87,9 +98,7 @@ def main():
         for case in (case for case in CASES if case.op in args.ops or not args.ops):
             cells = []
             for dtype in case.dtypes:
-                tensors = [sample(operand, dtype) for operand in case.operands]
-                ours = our_seconds(client, case, dtype, tensors)
-                ratios.append(peer_seconds(case, tensors) / ours)
+                ratios.append(lead(client, case, dtype))
                 cells.append(f"{dtype} {ratios[-1]:.2f}x{' CLIFF' if ratios[-1] < CLIFF else ''}")
             shapes = " ".join(str(list(operand.shape)) for operand in case.operands[:2])
             settings = case.attrs or case.literals or ""

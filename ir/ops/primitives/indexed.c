@@ -128,6 +128,7 @@ const OpDef indexed_primitives[] = {
     {.name = "prim.take",
      .doc = "Picks along the middle of three axes.",
      .slots = SLOTS({"t", DTYPES_ALL}, {"indices", DTYPES_INDEX, SLOT_OWN_DTYPE}),
+     .attrs = ATTR_SPECS({"what", ATTR_TEXT}),
      .flags = OP_INTERNAL,
      .primitive = PRIM_TAKE,
      .infer = take_infer,

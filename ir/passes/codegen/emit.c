@@ -66,6 +66,15 @@ Step *emit_step(Emitter *e, StepKind kind, const Task *task)
     return step;
 }
 
+const char *failure_subject(Emitter *e, const Task *task)
+{
+    const Step *named = emit_step(e, STEP_TILE, task);
+    const char *op =
+        named->name ? arena_format(e->arena, "%s (%s)", named->op, named->name) : named->op;
+    bool checks = task->primitive == PRIM_CHECK_RANGE || task->primitive == PRIM_TAKE;
+    return checks ? arena_format(e->arena, "%s: %s", op, attr_text(task->node, "what")) : op;
+}
+
 /* Which of a primitive's attributes become its step's params and text. */
 static const struct {
     const char *params[3];
@@ -131,6 +140,8 @@ static Step *emit_opaque_step(Emitter *e, const Task *task)
         step->blocks[i] = emit_inner_block(e, task->bodies[i]);
     copy_attrs(e, step, node);
     step->can_fail = node_can_fail(node);
+    if (step->kind == STEP_TAKE && step->can_fail)
+        step->text = failure_subject(e, task);
     step->has_effect = node_has_effect(node);
     step->flops = opaque_flops(task);
     if (task->convolution)

@@ -85,14 +85,10 @@ static void describe_failure(TileBuilder *t, const Task *task, TileInstruction *
     const Node *node = task->node;
     if (task->primitive != node->op->primitive || !node_can_fail(node))
         return;
-    const Step *named = emit_step(t->e, STEP_TILE, task);
-    const char *op =
-        named->name ? arena_format(t->e->arena, "%s (%s)", named->op, named->name) : named->op;
-    instruction->text = op;
+    instruction->text = failure_subject(t->e, task);
     t->step->can_fail = true;
     if (task->primitive != PRIM_CHECK_RANGE)
         return;
-    instruction->text = arena_format(t->e->arena, "%s: %s", op, attr_text(node, "what"));
     instruction->bounds[0] = attr_int(node, "low");
     instruction->bounds[1] = attr_int(node, "high");
 }

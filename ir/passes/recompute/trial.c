@@ -55,6 +55,7 @@ Cost try_compiling(const Module *module, const Replay *replay)
     if (options_enable(&trial.options, PASS_LAYOUT)) {
         pass_layout(&trial);
         pass_gather_joins(&trial);
+        pass_checked_takes(&trial);
     }
     Plan plan = {0};
     pass_codegen(&trial, &plan);

@@ -3,6 +3,8 @@
 #ifndef GRAPHKILN_IR_RUNTIME_STEPS_INDEXED_H
 #define GRAPHKILN_IR_RUNTIME_STEPS_INDEXED_H
 
+#include <stdatomic.h>
+
 #include "ir/runtime/parallel.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -24,6 +26,7 @@ typedef struct Indexing {
     DType dtype;
     ScatterMode mode;
     const Kernels *kernels;
+    atomic_bool *has_stray; /* Only if negative indices count from the end. */
 } Indexing;
 
 Indexing indexing_for(const Frame *frame, const Operand *table, const Operand *indices,
@@ -48,11 +51,24 @@ INLINE int64_t index_at(const void *element, int size)
     return size == 4 ? *(const int32_t *)element : *(const int64_t *)element;
 }
 
+/* For an index outside [0, N): the row that it means, or else a negative number. */
+INLINE int64_t wrapped_index(const Indexing *job, int64_t index)
+{
+    if (!job->has_stray)
+        return -1;
+    if (index < 0 && index >= -job->table_rows)
+        return index + job->table_rows;
+    atomic_store_explicit(job->has_stray, true, memory_order_relaxed);
+    return -1;
+}
+
 /* Returns NULL for an index out of range. */
 INLINE char *table_at(const Indexing *job, int64_t o, int64_t k, int64_t i)
 {
     int64_t index = index_at(cube_at(&job->indices, o, k, i), job->index_size);
-    return index >= 0 && index < job->table_rows ? cube_at(&job->table, o, index, i) : NULL;
+    if (index < 0 || index >= job->table_rows)
+        index = wrapped_index(job, index);
+    return index >= 0 ? cube_at(&job->table, o, index, i) : NULL;
 }
 
 #endif

@@ -49,31 +49,38 @@ typedef struct Picks {
     ptrdiff_t index_step;
 } Picks;
 
-INLINE void take_each(Picks picks, uint64_t rows, int index_size)
+INLINE void take_each(const Indexing *job, Picks picks, int index_size)
 {
+    uint64_t rows = (uint64_t)job->table_rows;
 #pragma GCC unroll 4
     for (int64_t k = 0; k < picks.count; k++) {
         int64_t index = index_at(picks.indices + k * picks.index_step, index_size);
         char *out = picks.out + (size_t)k * picks.bytes;
-        if (__builtin_expect((uint64_t)index < rows, true))
+        if (__builtin_expect((uint64_t)index < rows, true) ||
+            (index = wrapped_index(job, index)) >= 0)
             move_bytes(out, picks.table + index * picks.row_step, picks.bytes);
         else
             memset(out, 0, picks.bytes);
     }
 }
 
-/* Constant steps halve the work, so the commonest picks, packed ones, have a loop of their own. */
+INLINE void take_packed(const Indexing *job, Picks picks, int index_size)
+{
+    picks.index_step = index_size;
+    picks.row_step = (ptrdiff_t)picks.bytes;
+    take_each(job, picks, index_size);
+}
+
+/* Constant steps halve the work, so the commonest picks, packed ones, have loops of their own. */
 INLINE void take_sized(const Indexing *job, Picks picks, size_t bytes)
 {
-    uint64_t rows = (uint64_t)job->table_rows;
     picks.bytes = bytes;
-    if (job->index_size == 4 && picks.index_step == 4 && picks.row_step == (ptrdiff_t)bytes) {
-        picks.index_step = 4;
-        picks.row_step = (ptrdiff_t)bytes;
-        take_each(picks, rows, 4);
-    } else {
-        take_each(picks, rows, job->index_size);
-    }
+    if (picks.index_step != job->index_size || picks.row_step != (ptrdiff_t)bytes)
+        take_each(job, picks, job->index_size);
+    else if (job->index_size == sizeof(int32_t))
+        take_packed(job, picks, sizeof(int32_t));
+    else
+        take_packed(job, picks, sizeof(int64_t));
 }
 
 static size_t row_bytes(const Indexing *job)
@@ -218,13 +225,29 @@ static void take_runs(void *context, Worker worker)
     }
 }
 
+static Status report_first_stray(const Step *step, const Indexing *job, Error *error)
+{
+    const Operand *indices = &step->reads.items[1];
+    const int64_t bounds[] = {-job->table_rows, job->table_rows - 1};
+    const int64_t *dims = indices->dims;
+    for (int64_t at = 0;; at++) {
+        const char *element =
+            cube_at(&job->indices, at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]);
+        int64_t index = index_at(element, job->index_size);
+        if (index < bounds[0] || index > bounds[1])
+            return fail_outside(error, step->text, indices->dtype, index, bounds);
+    }
+}
+
 static Status run(const Step *step, const void *prepared, const Frame *frame)
 {
     (void)prepared;
     Indexing job =
         indexing_for(frame, &step->reads.items[0], &step->reads.items[1], step->writes.items);
+    atomic_bool has_stray = false;
+    job.has_stray = step->text ? &has_stray : NULL;
     run_indexing(frame, &job, takes_long_runs(&job) ? take_runs : take_share);
-    return STATUS_OK;
+    return has_stray ? report_first_stray(step, &job, frame->error) : STATUS_OK;
 }
 
 const Runner take_runner = {.run = run};

@@ -1,6 +1,5 @@
 #include "ir/runtime/tile/run.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -268,11 +267,8 @@ static Status report_failure(const TileJob *job)
     Error *error = job->frame->error;
     if (instruction->primitive != PRIM_CHECK_RANGE)
         return fail(error, STATUS_RUN_FAILED, "%s: integer division by zero", instruction->text);
-    bool is_negative = job->failed_value < 0 && instruction->dtype != DTYPE_UINT64;
-    uint64_t magnitude = is_negative ? -(uint64_t)job->failed_value : (uint64_t)job->failed_value;
-    return fail(error, STATUS_RUN_FAILED, "%s %s%" PRIu64 " is outside [%" PRId64 ", %" PRId64 "]",
-                instruction->text, is_negative ? "-" : "", magnitude, instruction->bounds[0],
-                instruction->bounds[1]);
+    return fail_outside(error, instruction->text, instruction->dtype, job->failed_value,
+                        instruction->bounds);
 }
 
 Status tile_run_job(TileJob *job, int workers, void (*work)(void *job, Worker worker))
