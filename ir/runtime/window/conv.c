@@ -1,5 +1,9 @@
 #include "ir/runtime/window/conv.h"
 
+enum {
+    CACHED_WEIGHT_BYTES = 320 << 10 /* They stay in the L2 cache, and need no fetching. */
+};
+
 Conv conv_describe(const Loader *loader, const Step *step, DType lane)
 {
     Conv conv = {step_convolution(step), loader->kernels, lane, dtype_size(lane), .unit_parts = 1};
@@ -8,6 +12,11 @@ Conv conv_describe(const Loader *loader, const Step *step, DType lane)
     conv.depth = convolution_depth(&conv.shape);
     conv.pixels = convolution_pixels(&conv.shape);
     conv.panel_columns = loader->kernels->gemm_panel_bytes / conv.size;
+
+    int64_t places =
+        conv.shape.method == CONV_WINOGRAD ? WINOGRAD_POINTS * conv.channels : conv.depth;
+    conv.fetches_weights =
+        (double)places * (double)conv.shape.features * conv.size > CACHED_WEIGHT_BYTES;
 
     double vectors = (double)conv.pixels * (double)conv.shape.features * conv.size /
                      loader->kernels->vector_bytes;
@@ -51,11 +60,14 @@ Worker conv_pixel_part(const Sweep *sweep)
 
 void conv_multiply(const Conv *conv, Gemm *product, const char *next_b)
 {
-    int panel_bytes = conv->kernels->gemm_panel_bytes;
-    int64_t pieces = divide_up(product->depth * product->b.row_stride, panel_bytes);
-    Errand fetch = errand_over(next_b, panel_bytes, pieces, 0, 1);
+    Errand fetch;
     product->errands = &fetch;
-    product->errand_count = next_b != NULL;
+    product->errand_count = next_b && conv->fetches_weights;
+    if (product->errand_count > 0) {
+        int panel_bytes = conv->kernels->gemm_panel_bytes;
+        int64_t pieces = divide_up(product->depth * product->b.row_stride, panel_bytes);
+        fetch = errand_over(next_b, panel_bytes, pieces, 0, 1);
+    }
     conv->kernels->lanes[conv->lane].gemm(product);
     worker_poll();
 }

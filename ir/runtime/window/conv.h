@@ -19,6 +19,7 @@ typedef struct Conv {
     int64_t depth;
     int64_t pixels;
     int64_t panel_columns;
+    bool fetches_weights;
     Epilogue epilogue; /* Of a step that has a tile program. */
 
     /* The workers form a grid, which divides a step's own units one way and pixels the other. */
@@ -66,7 +67,7 @@ void conv_prepare_epilogue(Conv *conv, Loader *loader, const Step *step, bool ke
 void conv_claim_patches(Conv *conv, int64_t budget_bytes, int64_t most_pixels);
 void conv_claim_taps(Conv *conv);
 
-/* For one panel of columns. It fetches `next_b` meanwhile, unless that is NULL. */
+/* For one panel of columns. It may fetch `next_b` meanwhile, unless that is NULL. */
 void conv_multiply(const Conv *conv, Gemm *product, const char *next_b);
 
 /* Rows of whole vectors, at `data`. */

@@ -4,7 +4,6 @@
 
 enum {
     DEEPEST_BLOCK = 512,
-    MOST_CACHED_WEIGHTS = 32 << 10,
     MOST_BLOCK_PIXELS = 43 * GEMM_ROWS,
     MOST_SUMMED_PIXELS = 21 * GEMM_ROWS, /* So that a panel of dy stays in the L1 cache. */
 };
@@ -91,9 +90,7 @@ static void convolve_panel(const Sweep *sweep, Gemm *product, Range pixels, Rang
         product->finish =
             epilogue_finish(epilogue, sweep->job->frame, 0, pixels.start, features.start);
     }
-    bool has_cached_weights =
-        sweep->conv->depth * sweep->conv->shape.features <= MOST_CACHED_WEIGHTS;
-    conv_multiply(sweep->conv, product, has_cached_weights ? NULL : next_b);
+    conv_multiply(sweep->conv, product, next_b);
     if (is_last)
         conv_finish(sweep, pixels, features, sums.data);
 }
