@@ -3,7 +3,8 @@
 
 enum {
     COLUMN_GRANULE = 16,
-    NARROWEST_VECTOR_ROW = 8
+    MOST_TOGETHER = 4,
+    NARROWEST_VECTOR_ROW = 2 * MOST_TOGETHER
 };
 
 typedef struct Job {
@@ -17,22 +18,39 @@ typedef struct Job {
 typedef void (*Scan)(void *target, const void *source, int64_t batches, int64_t length,
                      int64_t width);
 
-#define DEFINE_SCAN(name, T, Total)                                                     \
-    static void name(void *target, const void *source, int64_t batches, int64_t length, \
-                     int64_t width)                                                     \
-    {                                                                                   \
-        int64_t count = length * width;                                                 \
-        for (int64_t column = 0; column < width; column++) {                            \
-            for (int64_t batch = 0; batch < batches; batch++) {                         \
-                T *out = (T *)target + batch * count;                                   \
-                const T *in = (const T *)source + batch * count;                        \
-                Total total = out[column] = in[column];                                 \
-                for (int64_t at = column + width; at < count; at += width) {            \
-                    total += in[at];                                                    \
-                    out[at] = (T)total;                                                 \
-                }                                                                       \
-            }                                                                           \
-        }                                                                               \
+#define INLINE static inline __attribute__((always_inline))
+#define EACH_COLUMN _Pragma("GCC unroll 4") for (int i = 0; i < together; i++)
+
+/* Neighbouring columns go together, so that each one's chain of sums hides the others'. */
+#define DEFINE_SCAN(name, T, Total)                                                                \
+    INLINE void name##_columns(T *out, const T *in, int64_t batches, int64_t count, int64_t width, \
+                               int together)                                                       \
+    {                                                                                              \
+        for (; batches > 0; batches--, out += count, in += count) {                                \
+            Total totals[MOST_TOGETHER];                                                           \
+            EACH_COLUMN totals[i] = out[i] = in[i];                                                \
+            _Pragma("GCC unroll 2") for (int64_t at = width; at < count; at += width)              \
+            {                                                                                      \
+                EACH_COLUMN totals[i] += in[at + i];                                               \
+                EACH_COLUMN out[at + i] = (T)totals[i];                                            \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    static void name(void *target, const void *source, int64_t batches, int64_t length,            \
+                     int64_t width)                                                                \
+    {                                                                                              \
+        T *out = target;                                                                           \
+        const T *in = source;                                                                      \
+        int64_t count = length * width;                                                            \
+        int64_t pair = width & MOST_TOGETHER;                                                      \
+        if (width & MOST_TOGETHER)                                                                 \
+            name##_columns(out, in, batches, count, width, MOST_TOGETHER);                         \
+        if (width & 2)                                                                             \
+            name##_columns(out + pair, in + pair, batches, count, width, 2);                       \
+        if (width == 1)                                                                            \
+            name##_columns(out, in, batches, count, 1, 1);                                         \
+        else if (width & 1)                                                                        \
+            name##_columns(out + width - 1, in + width - 1, batches, count, width, 1);             \
     }
 
 DEFINE_SCAN(scan_float32, float, double)
