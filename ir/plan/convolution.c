@@ -34,19 +34,19 @@ static bool suits_winograd(const Convolution *c)
  * gradients for some dilated kernels with wide padding, so those get neither. */
 static bool is_safe_for_onednn(const Convolution *c, StepKind kind)
 {
-    int64_t inputs = c->batch * c->in[0] * c->in[1] * c->in[2] * c->channels;
+    int64_t inputs = convolution_input_pixels(c) * c->channels;
     int64_t most = INT32_MAX / sizeof(float);
     for (int i = 0; i < MAX_WINDOW_RANK; i++) {
         WindowAxis axis = c->axes[i];
-        int64_t span = window_span(axis);
-        if (axis.before >= span || axis.after >= span || span > c->in[i] || axis.stride > c->in[i])
+        if (window_span(axis) > c->in[i] || axis.stride > c->in[i])
             return false;
         bool is_unusual =
             axis.dilation > 1 || axis.before > USUAL_PADDING || axis.after > USUAL_PADDING;
         if (kind == STEP_CONV_WEIGHT_GRADIENT && is_unusual)
             return false;
     }
-    return inputs <= most && convolution_pixels(c) * c->features <= most;
+    return convolution_reaches_input(c) && inputs <= most &&
+           convolution_pixels(c) * c->features <= most;
 }
 
 /* oneDNN reads windows where they lie, which wins where patches are too narrow to repay their

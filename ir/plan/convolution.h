@@ -70,6 +70,17 @@ static inline bool convolution_is_pointwise(const Convolution *c)
     return true;
 }
 
+/* Whether no window lies wholly in the padding before or after an axis. */
+static inline bool convolution_reaches_input(const Convolution *c)
+{
+    for (int i = 0; i < MAX_WINDOW_RANK; i++) {
+        WindowAxis axis = c->axes[i];
+        if (axis.before >= window_span(axis) || axis.after >= window_span(axis))
+            return false;
+    }
+    return true;
+}
+
 static inline int64_t convolution_taps(const Convolution *c)
 {
     return c->axes[0].size * c->axes[1].size * c->axes[2].size;
@@ -92,6 +103,12 @@ static inline bool gradient_is_channel_major(const Convolution *c)
 static inline int64_t convolution_pixels(const Convolution *c)
 {
     return c->batch * c->out[0] * c->out[1] * c->out[2];
+}
+
+/* Likewise, of x. */
+static inline int64_t convolution_input_pixels(const Convolution *c)
+{
+    return c->batch * c->in[0] * c->in[1] * c->in[2];
 }
 
 static inline int64_t winograd_tiles_along(const Convolution *c, int axis)

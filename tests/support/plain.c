@@ -138,6 +138,47 @@ Plain plain_matmul(Arena *arena, Plain a, Plain b)
     return product;
 }
 
+int64_t plain_pixel_under(const Window *window, const int64_t *sizes, int64_t pixel, int64_t tap)
+{
+    int64_t input = 0;
+    int64_t step = 1;
+    for (int i = window->rank - 1; i >= 0; i--) {
+        WindowAxis axis = window->axes[i];
+        int64_t count = window_count(axis, sizes[i]);
+        int64_t at = pixel % count * axis.stride + tap % axis.size * axis.dilation - axis.before;
+        if (at < 0 || at >= sizes[i])
+            return -1;
+        input += at * step;
+        step *= sizes[i];
+        pixel /= count;
+        tap /= axis.size;
+    }
+    return pixel * step + input;
+}
+
+Plain plain_convolve(Arena *arena, Plain x, Plain kernel, const Window *window)
+{
+    Shape shape = x.shape;
+    for (int i = 0; i < window->rank; i++)
+        shape.dims[i + 1] = window_count(window->axes[i], shape.dims[i + 1]);
+    int64_t features = shape.dims[shape.rank - 1] = kernel.shape.dims[0];
+    int64_t channels = x.shape.dims[shape.rank - 1];
+    int64_t depth = kernel.shape.dims[1];
+    int64_t taps = window_taps(window);
+    Plain y = plain_zeros(arena, shape);
+    for (int64_t i = 0; i < shape_count(&shape) / features * taps; i++) {
+        int64_t input = plain_pixel_under(window, x.shape.dims + 1, i / taps, i % taps);
+        for (int64_t feature = 0; input >= 0 && feature < features; feature++) {
+            int64_t group = feature * (channels / depth) / features;
+            for (int64_t c = 0; c < depth; c++)
+                y.at[i / taps * features + feature] +=
+                    x.at[input * channels + group * depth + c] *
+                    kernel.at[(feature * depth + c) * taps + i % taps];
+        }
+    }
+    return y;
+}
+
 Plain plain_relu(Arena *arena, Plain x)
 {
     return plain_map(arena, plain_maximum, x, plain_scalar(arena, 0));

@@ -4,6 +4,7 @@
 
 #include "ir/core/arena.h"
 #include "ir/core/tensor.h"
+#include "ir/core/window.h"
 
 typedef struct Plain {
     Shape shape;
@@ -35,6 +36,12 @@ Plain plain_reduce(Arena *arena, PlainFunction function, Plain x, int axis);
 /* These work on the last two axes. `b` is one matrix, or has one for each of `a`'s. */
 Plain plain_transpose(Arena *arena, Plain x);
 Plain plain_matmul(Arena *arena, Plain a, Plain b);
+
+/* The pixel under a tap of an output pixel's window, in images of these sizes. -1 is padding. */
+int64_t plain_pixel_under(const Window *window, const int64_t *sizes, int64_t pixel, int64_t tap);
+
+/* x is [N, spatial..., C], as is the result, and the kernel [M, C/G, size...]. */
+Plain plain_convolve(Arena *arena, Plain x, Plain kernel, const Window *window);
 
 Plain plain_relu(Arena *arena, Plain x);
 Plain plain_softmax(Arena *arena, Plain x);

@@ -1,13 +1,13 @@
 /* A large result whose only reader takes it row by row need never exist whole: the two steps can
  * take turns on a band of rows that stays in cache. So attention's scores go from one product
- * through the softmax into the next, and a convolution's result into a pointwise one. */
+ * through the softmax into the next, and one convolution's result into the next one's windows. */
 #include "ir/passes/codegen/chain.h"
 
 #include <math.h>
 
 #include "ir/core/counts.h"
-#include "ir/plan/convolution.h"
 #include "ir/plan/product.h"
+#include "ir/plan/reach.h"
 #include "ir/plan/storage.h"
 
 enum {
@@ -15,12 +15,14 @@ enum {
     FEWEST_CHAINED_ROWS = 512,        /* Threads can only share rows. */
     LONGEST_ROW_BYTES = 64 << 10,
     BAND_BYTES = 192 << 10,
+    LARGEST_WINDOW_BAND_BYTES = 2 * BAND_BYTES,
     /* A right factor is read again for each band. One that stays in cache costs nothing, and any
      * other has to be repaid by a tall band and a far larger result. */
     CACHED_FACTOR_BYTES = 256 << 10,
     SHORT_BAND_ROWS = 24,
     TALL_BAND_ROWS = 96,
     LEAST_RESULT_TO_FACTOR = 8,
+    LEAST_RESULT_TO_OVERLAP = 24, /* Two threads both make the rows where their shares meet. */
 };
 
 typedef struct Chainer {
@@ -84,7 +86,21 @@ static bool can_run_in_bands(const Step *step)
     return true;
 }
 
-static bool takes_rows(const Step *step, int read)
+static bool chain_slides(const Step *step)
+{
+    return step && (step_slides_over_band(step) || chain_slides(step->feed.step));
+}
+
+/* A second window in one chain would add its overlap to the first one's. */
+static bool can_slide_over(const Convolution *c, const Step *feeder)
+{
+    int64_t least_bytes = reach_most_inputs(c, SHORT_BAND_ROWS) * result_row_bytes(feeder);
+    return convolution_reaches_input(c) && !chain_slides(feeder) &&
+           least_bytes <= LARGEST_WINDOW_BAND_BYTES &&
+           reach_overlap(c) <= convolution_input_pixels(c) / LEAST_RESULT_TO_OVERLAP;
+}
+
+static bool takes_rows(const Step *step, int read, const Step *feeder)
 {
     if (step->kind == STEP_TILE) {
         FOR_EACH (write, step->writes) {
@@ -98,7 +114,7 @@ static bool takes_rows(const Step *step, int read)
     if (step->kind == STEP_MATMUL)
         return true;
     Convolution c = step_convolution(step);
-    return convolution_is_pointwise(&c);
+    return convolution_is_pointwise(&c) || can_slide_over(&c, feeder);
 }
 
 /* A view that repeats elements is not whole, so both steps have exactly the result's rows. */
@@ -106,7 +122,7 @@ static bool can_feed(const Chainer *c, const Step *feeder, const Step *step, int
 {
     const Operand *taken = &step->reads.items[read];
     return can_run_in_bands(feeder) && can_run_in_bands(step) && feeder->writes.count == 1 &&
-           feeder->writes.items[0].updates == NO_OPERAND && takes_rows(step, read) &&
+           feeder->writes.items[0].updates == NO_OPERAND && takes_rows(step, read, feeder) &&
            is_whole_in_order(c->plan, feeder->writes.items) && is_whole_in_order(c->plan, taken) &&
            row_length(feeder->writes.items) == row_length(taken);
 }
@@ -118,6 +134,15 @@ static int64_t rows_wanted(const Step *step, int64_t row_bytes)
         return SHORT_BAND_ROWS;
     int64_t result_bytes = step->tile->dims[step->tile->rank - 2] * row_bytes;
     return result_bytes / LEAST_RESULT_TO_FACTOR >= factor_bytes(step) ? TALL_BAND_ROWS : 0;
+}
+
+/* A window with a stride makes fewer rows than it takes. */
+static int64_t rows_made_from(const Step *step, int64_t taken)
+{
+    if (step->kind != STEP_CONV)
+        return taken;
+    Convolution c = step_convolution(step);
+    return taken / divide_up(convolution_input_pixels(&c), convolution_pixels(&c));
 }
 
 /* 0 if chaining would not pay. */
@@ -132,15 +157,17 @@ static int64_t choose_band_rows(const Step *feeder, const Step *step, int64_t by
     /* All stages take the same rows, and an earlier one's may be far shorter. */
     if (feeder->feed.step)
         fitting = min_int(feeder->feed.rows, max_int(fitting, TALL_BAND_ROWS));
-    return max_int(max_int(made, taken), fitting);
+    return max_int(taken, rows_made_from(step, max_int(made, fitting)));
 }
 
 static int64_t bytes_of_bands(const Step *step)
 {
-    int64_t row_bytes = 0;
-    for (const Step *feeder = step->feed.step; feeder; feeder = feeder->feed.step)
-        row_bytes += result_row_bytes(feeder);
-    return step->feed.rows * row_bytes;
+    int64_t bytes = 0;
+    for (int64_t rows = step->feed.rows; step->feed.step; step = step->feed.step) {
+        rows = step_rows_taken(step, rows);
+        bytes += rows * result_row_bytes(step->feed.step);
+    }
+    return bytes;
 }
 
 static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)

@@ -1,5 +1,8 @@
-/* A step with a feeder. Each worker takes its rows through all stages, a band at a time. */
-#include "ir/plan/convolution.h"
+/* A step with a feeder. Each worker takes its rows through all stages, a band at a time. Where a
+ * window slides over a band, the rows that the next band needs too are kept for it. */
+#include <string.h>
+
+#include "ir/plan/reach.h"
 #include "ir/runtime/stage.h"
 
 typedef struct Stage {
@@ -8,6 +11,7 @@ typedef struct Stage {
     const TileCode *code;
     size_t scratch; /* Offsets into a worker's scratch and into the shared one. */
     size_t shared;
+    const Convolution *window; /* If it takes its feeder's rows through one. */
 
     /* Its result, unless it is the last. */
     int band_buffer;
@@ -19,10 +23,10 @@ typedef struct Stage {
 typedef struct Chain {
     Stage stages[LONGEST_CHAIN];
     int count;
-    int workers;
     int64_t rows;
     int64_t band_rows;
     int64_t line_pixels;
+    int64_t image_pixels; /* No band spans two images of a window. */
     bool mixes_lanes;
 } Chain;
 
@@ -31,6 +35,7 @@ typedef struct Turn {
     Frame frame;
     TileJob job;
     Worker worker;
+    Range held; /* The rows that are in its band. */
 } Turn;
 
 static Frame stage_frame(const Frame *frame, const Stage *stage)
@@ -45,25 +50,50 @@ static void begin_turn(Turn *turn, const Stage *stage, const Frame *frame, Worke
     turn->frame = stage_frame(frame, stage);
     turn->job = (TileJob){stage->code, &turn->frame, stage->prepared};
     turn->worker = (Worker){0, 1, worker.scratch + stage->scratch};
+    turn->held = (Range){0};
     stage->runner->begin(&turn->job, turn->worker);
+}
+
+static Range rows_taken(const Stage *stage, Range rows)
+{
+    if (!stage->window)
+        return rows;
+    return (Range){reach_lowest_input(stage->window, rows.start),
+                   reach_highest_input(stage->window, rows.end - 1) + 1};
+}
+
+/* Moves a stage's band on to the `wanted` rows, and returns those that are not in it yet. */
+static Range slide_band(const Stage *stage, Turn *turn, char *band, Range wanted)
+{
+    Range held = turn->held;
+    Range kept = {wanted.start, min_int(held.end, wanted.end)};
+    turn->held = wanted;
+    if (kept.start < held.start || kept.start >= kept.end)
+        return wanted;
+    memmove(band, band + (kept.start - held.start) * stage->row_bytes,
+            (size_t)(range_length(kept) * stage->row_bytes));
+    return (Range){kept.end, wanted.end};
 }
 
 static void run_band(const Chain *chain, Turn *turns, char *scratch, Range rows)
 {
-    for (int i = chain->count - 1; i >= 0; i--) {
+    Range missing[LONGEST_CHAIN] = {rows};
+    for (int i = 1; i < chain->count; i++) {
         const Stage *stage = &chain->stages[i];
-        if (i > 0) {
-            Band band = {stage->band_buffer, scratch + stage->band - rows.start * stage->row_bytes};
-            turns[i].frame.made = turns[i - 1].frame.taken = band;
-        }
-        stage->runner->run_rows(&turns[i].job, turns[i].worker, rows);
+        Range wanted = rows_taken(stage - 1, missing[i - 1]);
+        missing[i] = slide_band(stage, &turns[i], scratch + stage->band, wanted);
+        Band band = {stage->band_buffer, scratch + stage->band - wanted.start * stage->row_bytes};
+        turns[i].frame.made = turns[i - 1].frame.taken = band;
     }
+    for (int i = chain->count - 1; i >= 0; i--)
+        chain->stages[i].runner->run_rows(&turns[i].job, turns[i].worker, missing[i]);
 }
 
 /* A band ends with a batch if it can, since each batch has factors of its own, or else with a line
  * of an image. */
 static Range next_band(const Chain *chain, int64_t start, int64_t end)
 {
+    end = min_int(end, round_up(start + 1, chain->image_pixels));
     Range band = next_part(start, chain->band_rows, end);
     const int64_t units[] = {chain->stages[0].code->rows, chain->line_pixels};
     for (int i = 0; i < COUNT_OF(units) && band.end < end; i++) {
@@ -98,7 +128,7 @@ static Status run(const Step *step, const void *prepared, const Frame *frame)
             stage->runner->ready(stage->prepared, &own);
     }
     TileJob job = {chain->stages[0].code, frame, chain, chain->mixes_lanes ? 0 : chain->rows};
-    return tile_run_job(&job, chain->workers, work);
+    return tile_run_job(&job, frame->threads, work);
 }
 
 /* `scratch` and `shared` are how much of each the later stages have taken. */
@@ -116,7 +146,26 @@ static Stage prepare_stage(Loader *loader, const Step *step, size_t *scratch, si
     stage.shared = scratch_claim(shared, (int64_t)loader->shared_bytes);
     before.cleanups = loader->cleanups;
     *loader = before;
+    if (step_slides_over_band(step)) {
+        Convolution window = step_convolution(step);
+        stage.window = arena_copy(loader->arena, &window, sizeof window);
+    }
     return stage;
+}
+
+/* `first` is the step that runs first. */
+static void measure_rows(Chain *chain, const Step *first)
+{
+    chain->rows = chain->stages[0].code->batches * chain->stages[0].code->rows;
+    chain->line_pixels = first->kind == STEP_CONV ? step_convolution(first).out[2] : 1;
+    chain->image_pixels = chain->rows;
+    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
+        chain->mixes_lanes |= stage->code->mixes_lanes;
+        if (stage->window) {
+            chain->line_pixels = stage->window->out[2];
+            chain->image_pixels = chain->rows / stage->window->batch;
+        }
+    }
 }
 
 static const void *prepare(Loader *loader, const Step *step)
@@ -124,22 +173,19 @@ static const void *prepare(Loader *loader, const Step *step)
     Chain *chain = NEW(loader->arena, Chain);
     size_t scratch = 0;
     size_t shared = 0;
-    chain->band_rows = step->feed.rows;
+    int64_t rows = chain->band_rows = step->feed.rows;
     chain->stages[chain->count++] = prepare_stage(loader, step, &scratch, &shared);
     while (step->feed.step) {
+        rows = step_rows_taken(step, rows);
         Step feeder = step_feeder(step);
         step = arena_copy(loader->arena, &feeder, sizeof feeder);
         Stage *stage = &chain->stages[chain->count++];
         *stage = prepare_stage(loader, step, &scratch, &shared);
         stage->band_buffer = step->writes.items->buffer;
         stage->row_bytes = stage->code->columns * dtype_size(step->writes.items->dtype);
-        stage->band = scratch_claim(&scratch, chain->band_rows * stage->row_bytes);
+        stage->band = scratch_claim(&scratch, rows * stage->row_bytes);
     }
-    chain->line_pixels = step->kind == STEP_CONV ? step_convolution(step).out[2] : 1;
-    for (int i = 0; i < chain->count; i++)
-        chain->mixes_lanes |= chain->stages[i].code->mixes_lanes;
-    chain->rows = chain->stages[0].code->batches * chain->stages[0].code->rows;
-    chain->workers = loader->threads;
+    measure_rows(chain, step);
     loader_reserve_scratch(loader, scratch);
     loader_reserve_shared(loader, shared);
     return chain;

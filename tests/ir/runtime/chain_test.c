@@ -134,28 +134,7 @@ START_TEST(a_bottleneck_stays_unchained)
     trial_free(&trial);
 }
 
-/* A 3 by 3 window over x [N,H,W,C], padded with zeros. The kernel is [C,1,3,3]. */
-static Plain depthwise(Arena *arena, Plain x, Plain kernel)
-{
-    int64_t height = x.shape.dims[1];
-    int64_t width = x.shape.dims[2];
-    int64_t channels = x.shape.dims[3];
-    Plain y = plain_zeros(arena, x.shape);
-    for (int64_t pixel = 0; pixel < shape_count(&x.shape) / channels; pixel++) {
-        for (int tap = 0; tap < 9; tap++) {
-            int64_t down = tap / 3 - 1;
-            int64_t right = tap % 3 - 1;
-            int64_t row = pixel / width % height + down;
-            int64_t column = pixel % width + right;
-            if (row < 0 || row >= height || column < 0 || column >= width)
-                continue;
-            const double *source = x.at + (pixel + down * width + right) * channels;
-            for (int64_t c = 0; c < channels; c++)
-                y.at[pixel * channels + c] += source[c] * kernel.at[c * 9 + tap];
-        }
-    }
-    return y;
-}
+static const Window PADDED_SQUARE = {2, {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}};
 
 #define SEPARABLE                                                            \
     "t = transpose x {'permutation': [0, 3, 1, 2]};"                         \
@@ -170,8 +149,8 @@ START_TEST(a_depthwise_convolution_feeds_a_pointwise_one)
     Plain x = trial_input(&trial, "x", SHAPE(2, 43, 47, 70));
     Plain kernel = trial_input(&trial, "kernel", SHAPE(70, 1, 3, 3));
     Plain mix = trial_input(&trial, "mix", SHAPE(37, 70));
-    Plain y = plain_matmul(arena, plain_relu(arena, depthwise(arena, x, kernel)),
-                           plain_transpose(arena, mix));
+    Plain filtered = plain_relu(arena, plain_convolve(arena, x, kernel, &PADDED_SQUARE));
+    Plain y = plain_matmul(arena, filtered, plain_transpose(arena, mix));
     assert_chained(&trial, 2);
     assert_trial(&trial, "y", y);
 
@@ -180,6 +159,88 @@ START_TEST(a_depthwise_convolution_feeds_a_pointwise_one)
     Plain rows = {SHAPE(shape_count(&y.shape) / 37, 37), y.at};
     assert_chained(&trial, 2);
     assert_trial(&trial, "sums", plain_reduce(arena, plain_add, rows, 0));
+    trial_free(&trial);
+}
+
+typedef struct Sliding {
+    Shape pixels; /* [N, spatial...] */
+    Window window;
+    int groups;
+} Sliding;
+
+enum {
+    WIDE = 70
+};
+
+static const Sliding slidings[] = {
+    {{3, {1, 61, 67}}, {2, {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}}, WIDE},
+    {{3, {37, 11, 13}}, {2, {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}}, WIDE},
+    {{3, {2, 86, 99}}, {2, {{3, 2, 1, 0, 1}, {3, 2, 1, 1, 0}}}, WIDE},
+    {{3, {3, 53, 41}}, {2, {{3, 1, 2, 4, 0}, {2, 1, 3, 0, 3}}}, WIDE},
+    {{3, {1, 190, 131}}, {2, {{1, 3, 1, 0, 0}, {1, 2, 1, 0, 0}}}, WIDE}, /* It skips lines. */
+    {{2, {2, 2503}}, {1, {{7, 1, 2, 12, 0}}}, WIDE},
+    {{4, {2, 29, 9, 10}}, {3, {{3, 1, 1, 1, 1}, {2, 1, 1, 1, 0}, {3, 1, 1, 0, 2}}}, WIDE},
+    {{3, {1, 61, 67}}, {2, {{2, 1, 1, 1, 0}, {1, 1, 1, 0, 0}}}, 1},
+};
+
+/* Convolves the channels-last `wide` into `filtered`. */
+static const char *convolution_text(Arena *arena, const Sliding *sliding)
+{
+    int rank = sliding->window.rank;
+    Shape first = SHAPE(0, rank + 1), last = SHAPE(0), stride = {0}, dilation = {0};
+    Shape padding = {2 * rank};
+    for (int i = 0; i < rank; i++) {
+        WindowAxis axis = sliding->window.axes[i];
+        shape_append(&first, i + 1);
+        shape_append(&last, i + 2);
+        shape_append(&stride, axis.stride);
+        shape_append(&dilation, axis.dilation);
+        padding.dims[i] = axis.before;
+        padding.dims[rank + i] = axis.after;
+    }
+    shape_append(&last, 1);
+    return arena_format(
+        arena,
+        "t = transpose wide {'permutation': %s};"
+        "c = conv t kernel {'groups': %d, 'stride': %s, 'dilation': %s, 'padding': %s};"
+        "filtered = transpose c {'permutation': %s};",
+        shape_text(&first).text, sliding->groups, shape_text(&stride).text,
+        shape_text(&dilation).text, shape_text(&padding).text, shape_text(&last).text);
+}
+
+START_TEST(a_window_slides_over_a_band)
+{
+    const Sliding *sliding = &slidings[_i];
+    Trial trial = {DTYPE_FLOAT32};
+    Arena *arena = &trial.arena;
+    Shape image = sliding->pixels, taps = SHAPE(WIDE, WIDE / sliding->groups);
+    shape_append(&image, 3);
+    for (int i = 0; i < sliding->window.rank; i++)
+        shape_append(&taps, sliding->window.axes[i].size);
+    Plain x = trial_input(&trial, "x", image);
+    Plain wide =
+        plain_relu(arena, plain_matmul(arena, x, trial_input(&trial, "up", SHAPE(3, WIDE))));
+    Plain filtered =
+        plain_convolve(arena, wide, trial_input(&trial, "kernel", taps), &sliding->window);
+    Plain y = plain_matmul(arena, filtered, trial_input(&trial, "down", SHAPE(WIDE, 3)));
+    trial.program =
+        arena_format(arena, "u = matmul x up; wide = relu u; %s y = matmul filtered down; return y",
+                     convolution_text(arena, sliding));
+    assert_chained(&trial, 3);
+    assert_trial(&trial, "y", y);
+    trial_free(&trial);
+}
+
+/* Each of two threads would make most of the lines. */
+START_TEST(a_window_stays_unchained_if_shares_would_overlap_much)
+{
+    Trial trial = {DTYPE_FLOAT32};
+    trial.program = "input x float32[1,3,20,110]; input up float32[128,3,1,1];"
+                    "input kernel float32[128,1,3,3]; wide = conv x up;"
+                    "y = conv wide kernel {'groups': 128}; return y";
+    Model *model = trial_compile(&trial, NULL);
+    ck_assert_int_eq(longest_chain(&artifact_plan(model->artifact)->main), 1);
+    model_free(model);
     trial_free(&trial);
 }
 
@@ -192,4 +253,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_band_suits_the_stage_with_the_longest_rows);
     tcase_add_test(tests, a_bottleneck_stays_unchained);
     tcase_add_test(tests, a_depthwise_convolution_feeds_a_pointwise_one);
+    tcase_add_loop_test(tests, a_window_slides_over_a_band, 0, COUNT_OF(slidings));
+    tcase_add_test(tests, a_window_stays_unchained_if_shares_would_overlap_much);
 }

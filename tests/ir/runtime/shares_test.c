@@ -50,6 +50,9 @@ static const Case cases[] = {
     {{2, {2003, 7}}, {2, {7, 151}}, "p = matmul x w; s = tanh p; t = transpose w; y = matmul s t"},
     {{4, {2, 31, 37, 70}}, {4, {70, 1, 3, 3}}, IMAGE "y = conv t w {'groups': 70}"},
     {{4, {2, 31, 37, 70}}, {4, {40, 70, 1, 1}}, IMAGE "y = conv t w"},
+    {{4, {2, 53, 47, 70}},
+     {4, {70, 1, 3, 3}},
+     IMAGE "e = tanh t; y = conv e w {'groups': 70, 'padding': [1, 1, 1, 1]}"},
     /* The maximum of a NaN has other bits in it, which a narrow NaN keeps some of. */
     {{2, {50021, 3}}, {1, {3}}, "l = log x; m = maximum l w; y = cast m {'data_type': 'float16'}"},
     /* Each thread sums its own rows. A large angle changes how its whole vector is reduced. */
