@@ -28,6 +28,9 @@ void pass_gather_joins(Module *module);
 void pass_checked_takes(Module *module);
 void pass_codegen(Module *module, Plan *plan);
 
+/* Those of the above that come before pass_codegen(), untimed: for a trial of a module's cost. */
+void prepare_for_codegen(Module *module);
+
 /* Runs after the last CSE and DCE, and before pass_layout(). Recomputes what lies between
  * checkpoints, and what the memory budget calls for. A checkpoint is a barrier of one operand. */
 void pass_recompute(Module *module);

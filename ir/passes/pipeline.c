@@ -78,11 +78,24 @@ static void finish_pass(const Pipeline *p)
         module_verify(result->module, true);
 }
 
+static bool is_enabled(const Pass *pass, const Options *options)
+{
+    return pass->option == ALWAYS || options_enable(options, (OptionalPass)pass->option);
+}
+
+void prepare_for_codegen(Module *module)
+{
+    for (const Pass *pass = planner; pass->on_module; pass++) {
+        if (is_enabled(pass, &module->options))
+            pass->on_module(module);
+    }
+}
+
 static void run_passes(Pipeline *p, const Pass *passes)
 {
     Compilation *result = p->result;
     for (const Pass *pass = passes; pass->name; pass++) {
-        if (pass->option != ALWAYS && !options_enable(&p->job->options, (OptionalPass)pass->option))
+        if (!is_enabled(pass, &p->job->options))
             continue;
         if (pass->on_plan && !result->plan) {
             module_verify(result->module, false);

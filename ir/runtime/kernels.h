@@ -7,6 +7,7 @@
 
 #include "ir/core/counts.h"
 #include "ir/plan/tile.h"
+#include "ir/runtime/inline.h"
 #include "ir/runtime/runtime.h"
 
 enum {
@@ -223,6 +224,12 @@ static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column)
 static inline Matrix matrix_flipped(Matrix matrix)
 {
     return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+/* A stride for rows of this length that spreads a column of them over a cache's sets. */
+static inline ptrdiff_t odd_cache_lines(int64_t bytes)
+{
+    return (divide_up(bytes, CACHE_LINE_BYTES) | 1) * CACHE_LINE_BYTES;
 }
 
 static inline void finish_move(Finish *finish, int64_t rows, ptrdiff_t bytes_across)

@@ -33,6 +33,12 @@ static inline int64_t even_parts(int64_t total, int64_t largest)
     return divide_up(total, divide_up(total, largest));
 }
 
+/* Whether the workers' shares of so many indivisible parts would be about equal. */
+static inline bool divides_evenly(int64_t parts, int workers)
+{
+    return parts % workers == 0 || parts >= 8 * (int64_t)workers;
+}
+
 /* Takes the next cache lines of a worker's scratch, and returns their offset. */
 static inline size_t scratch_claim(size_t *used, int64_t bytes)
 {

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "ir/core/counts.h"
 #include "ir/ops/rules.h"
 
 static int compare_starts(const void *first, const void *second)
@@ -78,8 +79,8 @@ static bool add_band(Builder *b, GradientSum *sum, const Node *slice, Value *dy)
     if (!is_alike || (start < sum->end && end > sum->start))
         return false;
     PUSH(b->arena, &sum->bands, ((Band){start, dy}));
-    sum->start = start < sum->start ? start : sum->start;
-    sum->end = end > sum->end ? end : sum->end;
+    sum->start = min_int(sum->start, start);
+    sum->end = max_int(sum->end, end);
     return true;
 }
 

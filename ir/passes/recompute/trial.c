@@ -52,11 +52,7 @@ Cost try_compiling(const Module *module, const Replay *replay)
     trial.recomputed.count = trial.recomputed.capacity = 0;
     if (replay)
         apply_replay(&trial, replay);
-    if (options_enable(&trial.options, PASS_LAYOUT)) {
-        pass_layout(&trial);
-        pass_gather_joins(&trial);
-        pass_checked_takes(&trial);
-    }
+    prepare_for_codegen(&trial);
     Plan plan = {0};
     pass_codegen(&trial, &plan);
     pass_schedule(&trial, &plan);

@@ -67,11 +67,6 @@ static void copy_short_rows(Matrix out, Matrix in, int64_t rows, int64_t bytes)
     }
 }
 
-INLINE Matrix flipped(Matrix matrix)
-{
-    return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
-}
-
 INLINE void copy_scattered(Matrix out, Matrix in, int64_t count, int size)
 {
 #pragma GCC unroll 4
@@ -105,9 +100,9 @@ INLINE void copy_columns(Matrix out, Matrix in, int64_t rows, int64_t columns, i
     };
     for (int64_t row = 0; row < rows; row += BAND) {
         for (int64_t column = 0; column < columns; column++)
-            copy_scattered(flipped(matrix_at(out, row, column)),
-                           flipped(matrix_at(in, row, column)),
-                           rows - row < BAND ? rows - row : BAND, size);
+            copy_scattered(matrix_flipped(matrix_at(out, row, column)),
+                           matrix_flipped(matrix_at(in, row, column)), min_int(rows - row, BAND),
+                           size);
     }
 }
 
@@ -125,8 +120,8 @@ INLINE void copy_elements(Matrix out, Matrix in, int64_t rows, int64_t columns, 
         copy_short_rows(out, in, rows, columns * size);
     else if (may_transpose && is_transposition(out, in, size))
         FOR_THIS_ISA(transpose)(out, in, rows, columns, size);
-    else if (may_transpose && is_transposition(flipped(out), flipped(in), size))
-        FOR_THIS_ISA(transpose)(flipped(out), flipped(in), columns, rows, size);
+    else if (may_transpose && is_transposition(matrix_flipped(out), matrix_flipped(in), size))
+        FOR_THIS_ISA(transpose)(matrix_flipped(out), matrix_flipped(in), columns, rows, size);
     else if (!has_dense_rows && columns < SHORTEST_STRIDED_ROW && rows > columns)
         copy_columns(out, in, rows, columns, size);
     else

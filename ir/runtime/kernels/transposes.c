@@ -115,8 +115,8 @@ INLINE void transpose_square(Matrix out, Matrix in, int64_t rows, int64_t column
 INLINE void transpose_squares(Matrix out, Matrix in, int64_t rows, int64_t columns, int size)
 {
     int side = side_of(size);
-    int64_t height = rows < side ? rows : side;
-    int64_t width = columns < side ? columns : side;
+    int64_t height = min_int(rows, side);
+    int64_t width = min_int(columns, side);
     for (int64_t column = 0; column < columns; column = next_block(column, columns, side)) {
         for (int64_t row = 0; row < rows; row = next_block(row, rows, side)) {
             Matrix target = matrix_at(out, row, column);

@@ -11,6 +11,8 @@
 #include <immintrin.h>
 #endif
 
+#include "ir/runtime/inline.h"
+
 #if defined(__AVX512BW__)
 #define VECTOR_BYTES 64
 #define X86(name) _mm512_##name
@@ -21,7 +23,6 @@
 #define VECTOR_BYTES 16
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef float F32 __attribute__((vector_size(VECTOR_BYTES)));

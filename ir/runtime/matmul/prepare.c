@@ -40,7 +40,7 @@ static void divide_work(Matmul *matmul, int threads)
 
     bool keeps_rows = code->rows >= (int64_t)ROWS_THAT_HIDE_PACKING * workers &&
                       matmul->depth * code->columns <= MOST_REPEATED_ELEMENTS;
-    if (code->batches % workers == 0 || code->batches >= 8 * (int64_t)workers)
+    if (divides_evenly(code->batches, workers))
         matmul->division = DIVIDE_BATCHES;
     else if (code->rows >= code->columns || keeps_rows || code->needs_whole_rows)
         matmul->division = DIVIDE_ROWS;

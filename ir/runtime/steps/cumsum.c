@@ -18,7 +18,6 @@ typedef struct Job {
 typedef void (*Scan)(void *target, const void *source, int64_t batches, int64_t length,
                      int64_t width);
 
-#define INLINE static inline __attribute__((always_inline))
 #define EACH_COLUMN _Pragma("GCC unroll 4") for (int i = 0; i < together; i++)
 
 /* Neighbouring columns go together, so that each one's chain of sums hides the others'. */

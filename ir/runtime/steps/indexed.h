@@ -7,8 +7,6 @@
 
 #include "ir/runtime/parallel.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 /* An operand of rank 3. An axis of size 1 has a stride of 0. */
 typedef struct Cube {
     char *data;

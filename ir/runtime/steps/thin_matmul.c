@@ -38,11 +38,9 @@ static Matrix factor_of(const Thin *thin, const Frame *frame, const Operand *ope
     return thin->is_flipped ? matrix_flipped(factor) : factor;
 }
 
-/* They are an odd number of cache lines apart, so that they do not evict each other. */
 static Matrix float_rows(char *data, int64_t columns)
 {
-    int64_t lines = divide_up(columns * (int64_t)sizeof(float), CACHE_LINE_BYTES) | 1;
-    return (Matrix){data, lines * CACHE_LINE_BYTES, sizeof(float)};
+    return (Matrix){data, odd_cache_lines(columns * (int64_t)sizeof(float)), sizeof(float)};
 }
 
 /* A line's place among the others picks its scalars, and a part's place in it picks the vectors. */

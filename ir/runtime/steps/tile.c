@@ -17,11 +17,6 @@ typedef struct TileStep {
     int64_t rows_at_once; /* Of each batch, before the next one's. */
 } TileStep;
 
-static bool divides_evenly(int64_t parts, int workers)
-{
-    return parts % workers == 0 || parts >= 8 * (int64_t)workers;
-}
-
 /* Whether the batches' rows alternate in memory, and so share cache lines. */
 static bool interleaves_batches(const Step *step)
 {

@@ -161,8 +161,7 @@ static void check(TileJob *job, Worker worker, const Call *call, const Tile *til
 /* The first call of a tile would wait for memory while the others leave it idle. So each call is
  * preceded by a fetch of its share of the next tile. GCC drops calls to a function that does
  * nothing else, so it has to be inlined. */
-static inline __attribute__((always_inline)) void
-fetch_ahead(const TileCode *code, char *const *origins, const Tile *tile, int64_t call)
+INLINE void fetch_ahead(const TileCode *code, char *const *origins, const Tile *tile, int64_t call)
 {
     FOR_EACH (stream, code->streams) {
         const TileSlot *slot = &code->slots.items[stream.slot];

@@ -192,7 +192,7 @@ static void sum_over_pixels(const Sweep *sweep, int64_t group, Range pixels, Ran
         Range block = next_part(pixel, conv->block_pixels, pixels.end);
         Matrix patches = patches_gather(sweep, group, block, depth);
         Gemm product = {
-            .a = {patches.data, patches.column_stride, patches.row_stride},
+            .a = matrix_flipped(patches),
             .depth = range_length(block),
         };
         for (int64_t at = features.start; at < features.end; at += conv->panel_columns) {

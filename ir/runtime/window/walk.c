@@ -32,10 +32,9 @@ static ptrdiff_t input_offset(const Conv *conv, int64_t image, int64_t z, int64_
     return (((image * c->in[0] + z) * c->in[1] + y) * c->in[2] + x) * c->channels * conv->size;
 }
 
-/* Rows are an odd number of cache lines, so that a column of them is spread over the cache. */
 static ptrdiff_t patch_bytes(const Conv *conv)
 {
-    return (divide_up(conv->block_depth * conv->size, CACHE_LINE_BYTES) | 1) * CACHE_LINE_BYTES;
+    return odd_cache_lines(conv->block_depth * conv->size);
 }
 
 void conv_claim_patches(Conv *conv, int64_t budget_bytes, int64_t most_pixels)

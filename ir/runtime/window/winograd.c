@@ -45,12 +45,10 @@ typedef struct Points {
     ptrdiff_t stride;
 } Points;
 
-/* They are an odd number of cache lines apart, so that a tile's points do not evict each other. */
 static Points points_at(const Conv *conv, char *data, int64_t rows, int64_t columns)
 {
     Matrix first = conv_padded_rows(conv, data, columns);
-    return (Points){first,
-                    (divide_up(rows * first.row_stride, CACHE_LINE_BYTES) | 1) * CACHE_LINE_BYTES};
+    return (Points){first, odd_cache_lines(rows * first.row_stride)};
 }
 
 static size_t claim_points(Conv *conv, int64_t rows, int64_t columns)
