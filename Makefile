@@ -15,7 +15,7 @@ LIBRARIES := jansson nettle libxxhash libprotobuf-c sqlite3 libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers
 LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -isystem $(GENERATED) -fopenmp
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-plt $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -ldnnl -lsleef -lstdc++ -lm
 
@@ -43,8 +43,16 @@ KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/%.$(isa).o
 GENERATED := $(BUILD)/generated
 ONNX_MESSAGES := $(GENERATED)/onnx.pb-c
 
-LIBRARY_OBJECTS := $(call objects,$(filter-out $(KERNEL_SOURCES),$(call sources,ir))) \
-	$(KERNEL_OBJECTS) $(ONNX_MESSAGES).o
+# The compiler is many short functions, and a tenth faster if they are inlined across files. They
+# are joined once, into one object, so that no later link pays for it. LTO_FLAGS= rebuilds sooner.
+INLINING_FLAGS := -flto=auto --param max-inline-insns-auto=60 --param inline-unit-growth=80
+LTO_FLAGS ?= $(if $(IS_CLANG),,$(if $(filter -O2 -O3,$(CFLAGS)),$(INLINING_FLAGS)))
+COMPILER_OBJECTS := $(call objects,$(call sources,ir/core ir/ops ir/passes ir/plan ir/formats))
+JOINED_COMPILER := $(if $(LTO_FLAGS),$(BUILD)/compiler.o,$(COMPILER_OBJECTS))
+
+RUNTIME_SOURCES := $(filter-out $(KERNEL_SOURCES),$(call sources,ir/runtime ir/driver ir/public))
+LIBRARY_OBJECTS := $(JOINED_COMPILER) $(call objects,$(RUNTIME_SOURCES)) $(KERNEL_OBJECTS) \
+	$(ONNX_MESSAGES).o
 SERVICE_OBJECTS := $(call objects,$(filter-out server/main.c,$(call sources,server api store)))
 SUPPORT_OBJECTS := $(call objects,$(call sources,tests/support))
 ARCHIVES := $(BUILD)/libservice.a $(BUILD)/libgraphkiln.a
@@ -76,6 +84,10 @@ help: ## List the targets.
 $(BUILD)/%.o: %.c | $(ONNX_MESSAGES).h
 	@mkdir -p $(@D)
 	$(COMPILE) $(SCALAR_FLAGS) -c $< -o $@
+
+$(COMPILER_OBJECTS): SCALAR_FLAGS += $(LTO_FLAGS)
+$(BUILD)/compiler.o: $(COMPILER_OBJECTS)
+	+$(CC) $(CFLAGS) $(SCALAR_FLAGS) $(LTO_FLAGS) -r -nostdlib -flinker-output=nolto-rel $^ -o $@
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/api/routes/inspector.o: $(wildcard api/inspector/*)

@@ -1,8 +1,9 @@
 #include "ir/formats/parse_ahead.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <string.h>
+
+#include "ir/core/aside.h"
 
 enum {
     WINDOW = 16,
@@ -20,8 +21,7 @@ typedef struct Parsed {
 
 struct ParseAhead {
     Slices slices;
-    bool has_thread;
-    pthread_t thread;
+    Aside *helper;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     int claimed; /* The slices that one thread or the other has begun. */
@@ -60,29 +60,13 @@ static void work_or_wait(ParseAhead *ahead)
     pthread_cond_signal(&ahead->changed);
 }
 
-static void *work_ahead(void *context)
+static void work_ahead(void *context)
 {
     ParseAhead *ahead = context;
     pthread_mutex_lock(&ahead->mutex);
     while (ahead->claimed < ahead->slices.count)
         work_or_wait(ahead);
     pthread_mutex_unlock(&ahead->mutex);
-    return NULL;
-}
-
-/* The scheduler would often queue a new thread behind its creator, for longer than a parse. */
-static bool start_on_another_cpu(ParseAhead *ahead)
-{
-    cpu_set_t others;
-    pthread_attr_t attributes;
-    if (sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < 2 ||
-        pthread_attr_init(&attributes) != 0)
-        return false;
-    CPU_CLR(sched_getcpu(), &others);
-    bool has_started = pthread_attr_setaffinity_np(&attributes, sizeof others, &others) == 0 &&
-                       pthread_create(&ahead->thread, &attributes, work_ahead, ahead) == 0;
-    pthread_attr_destroy(&attributes);
-    return has_started;
 }
 
 ParseAhead *parse_ahead_start(Arena *arena, Slices slices)
@@ -96,7 +80,7 @@ ParseAhead *parse_ahead_start(Arena *arena, Slices slices)
     FOR_EACH (slice, slices)
         size += slice.size;
     /* Without a thread, the reader parses each slice when it gets there. */
-    ahead->has_thread = size >= FEWEST_BYTES_TO_SHARE && start_on_another_cpu(ahead);
+    ahead->helper = size >= FEWEST_BYTES_TO_SHARE ? aside_start(work_ahead, ahead) : NULL;
     return ahead;
 }
 
@@ -124,8 +108,7 @@ void parse_ahead_stop(ParseAhead *ahead)
     ahead->claimed = ahead->slices.count;
     pthread_cond_signal(&ahead->changed);
     pthread_mutex_unlock(&ahead->mutex);
-    if (ahead->has_thread)
-        pthread_join(ahead->thread, NULL);
+    aside_finish(ahead->helper);
     for (int i = 0; i < WINDOW; i++)
         arena_free(&ahead->window[i].arena);
     pthread_cond_destroy(&ahead->changed);

@@ -62,7 +62,7 @@ Name *add_name(Generator *g, Name model)
     return name;
 }
 
-Name *emit(Generator *g, Name model, const char *format, ...)
+Name *write_op(Generator *g, Name model, const char *format, ...)
 {
     char statement[1024];
     va_list arguments;
@@ -115,8 +115,8 @@ Name *new_source(Generator *g, Type type)
         write_format(&g->text, "constant %s %s {'data': %d}\n", filler->text,
                      type_text(&filler->type).text,
                      (int)below(g, type.dtype == DTYPE_BOOL ? 2 : 3));
-        return emit(g, (Name){.type = type, .bound = 2}, "expand %s {'shape': %s}", use(filler),
-                    shape_text(&type.shape).text);
+        return write_op(g, (Name){.type = type, .bound = 2}, "expand %s {'shape': %s}", use(filler),
+                        shape_text(&type.shape).text);
     }
     if (one_in(g, 2))
         return new_input(g, type, -FIRST_BOUND, FIRST_BOUND);
@@ -175,8 +175,8 @@ Name *tame(Generator *g, Name *x)
     Name tamed = *x;
     tamed.bound = 9;
     if (one_in(g, 2))
-        return emit(g, tamed, "fmod %s 7", use(x));
-    return emit(g, tamed, "clip %s {'min': -9, 'max': 9}", use(x));
+        return write_op(g, tamed, "fmod %s 7", use(x));
+    return write_op(g, tamed, "clip %s {'min': -9, 'max': 9}", use(x));
 }
 
 Name joined(const Name *x, const Name *y, double bound)

@@ -48,7 +48,7 @@ Shape any_shape(Generator *g);
 Name *add_name(Generator *g, Name model);
 
 /* Writes an op whose result is like `model`. */
-Name *emit(Generator *g, Name model, const char *format, ...) PRINTF_LIKE(3);
+Name *write_op(Generator *g, Name model, const char *format, ...) PRINTF_LIKE(3);
 
 const char *use(Name *x);
 Name *new_input(Generator *g, Type type, int64_t low, int64_t high);

@@ -11,15 +11,16 @@ static const double gradient_error = 1e-6;
 static Name *add_unary(Generator *g, Name *x)
 {
     if (x->error > 0 || !is_float(x))
-        return emit(g, *x, "%s %s", ANY_WORD(g, "negate", "abs", "identity"), use(x));
+        return write_op(g, *x, "%s %s", ANY_WORD(g, "negate", "abs", "identity"), use(x));
     if (one_in(g, 2))
-        return emit(g, *x, "%s %s", ANY_WORD(g, "negate", "abs", "relu", "sign", "detach"), use(x));
+        return write_op(g, *x, "%s %s", ANY_WORD(g, "negate", "abs", "relu", "sign", "detach"),
+                        use(x));
     Name result = *x;
     result.bound++;
     if (one_in(g, 3))
-        return emit(g, result, "div %s %s", use(x), ANY_WORD(g, "1", "-1"));
-    return emit(g, result, "%s %s %s", ANY_WORD(g, "add", "sub", "mul"), use(x),
-                ANY_WORD(g, "0", "-0.0", "1", "-1"));
+        return write_op(g, result, "div %s %s", use(x), ANY_WORD(g, "1", "-1"));
+    return write_op(g, result, "%s %s %s", ANY_WORD(g, "add", "sub", "mul"), use(x),
+                    ANY_WORD(g, "0", "-0.0", "1", "-1"));
 }
 
 static Name *add_binary(Generator *g, Name *x)
@@ -28,7 +29,7 @@ static Name *add_binary(Generator *g, Name *x)
         Name *y = tame(g, partner_of(g, x));
         Name sum = joined(x, y, x->bound + y->bound);
         sum.error += sum.bound * 2e-7;
-        return emit(g, sum, "%s %s %s", ANY_WORD(g, "add", "sub", "maximum"), use(x), use(y));
+        return write_op(g, sum, "%s %s %s", ANY_WORD(g, "add", "sub", "maximum"), use(x), use(y));
     }
     x = tame(g, x);
     Name *y = tame(g, partner_of(g, x));
@@ -36,18 +37,18 @@ static Name *add_binary(Generator *g, Name *x)
     Name result = joined(x, y, multiplies ? x->bound * y->bound : x->bound + y->bound);
     const char *op = multiplies ? "mul" : ANY_WORD(g, "add", "add", "sub", "maximum", "minimum");
     bool swaps = one_in(g, 2);
-    return emit(g, result, "%s %s %s", op, use(swaps ? y : x), use(swaps ? x : y));
+    return write_op(g, result, "%s %s %s", op, use(swaps ? y : x), use(swaps ? x : y));
 }
 
 static void add_selection(Generator *g, Name *x)
 {
     Name *y = partner_of(g, x);
     Name *z = partner_of(g, x);
-    Name *condition = emit(g, (Name){.type = {DTYPE_BOOL, x->type.shape}}, "%s %s %s",
-                           ANY_WORD(g, "less", "greater", "equal"), use(x), use(y));
+    Name *condition = write_op(g, (Name){.type = {DTYPE_BOOL, x->type.shape}}, "%s %s %s",
+                               ANY_WORD(g, "less", "greater", "equal"), use(x), use(y));
     g->visible.count--;
-    emit(g, joined(x, z, fmax(x->bound, z->bound)), "where %s %s %s", use(condition), use(x),
-         use(z));
+    write_op(g, joined(x, z, fmax(x->bound, z->bound)), "where %s %s %s", use(condition), use(x),
+             use(z));
 }
 
 static void add_cast(Generator *g, Name *x)
@@ -56,7 +57,7 @@ static void add_cast(Generator *g, Name *x)
     result.type.dtype = any_dtype(g);
     result.bound = is_float(x) && is_float(&result) ? x->bound : INFINITY;
     Name *cast =
-        emit(g, result, "cast %s {'data_type': '%s'}", use(x), dtype_name(result.type.dtype));
+        write_op(g, result, "cast %s {'data_type': '%s'}", use(x), dtype_name(result.type.dtype));
     if (cast->bound == INFINITY)
         tame(g, cast);
 }
@@ -69,13 +70,13 @@ static void add_rounded(Generator *g, Name *x)
     Name result = {.type = x->type, .bound = x->bound, .error = rounding_error};
     Name *divisor = !g->takes_gradients && one_in(g, 4) ? partner_of(g, x) : NULL;
     if (divisor && !divisor->has_loose_zeros)
-        emit(g, result, "div %s %s", use(x), use(divisor));
+        write_op(g, result, "div %s %s", use(x), use(divisor));
     else if (x->type.shape.rank > 0 && shape_count(&x->type.shape) > 0 && one_in(g, 2))
-        emit(g, result, "softmax %s {'axis': %d}", use(x), (int)below(g, x->type.shape.rank));
+        write_op(g, result, "softmax %s {'axis': %d}", use(x), (int)below(g, x->type.shape.rank));
     else
-        emit(g, result, "%s %s",
-             ANY_WORD(g, "tanh", "sigmoid", "erf", "sin", g->takes_gradients ? "cos" : "sqrt"),
-             use(x));
+        write_op(g, result, "%s %s",
+                 ANY_WORD(g, "tanh", "sigmoid", "erf", "sin", g->takes_gradients ? "cos" : "sqrt"),
+                 use(x));
 }
 
 static void add_reduction(Generator *g, Name *x)
@@ -99,11 +100,12 @@ static void add_reduction(Generator *g, Name *x)
     if (axes.rank == 0)
         return;
     result.has_loose_zeros |= sums;
-    Name *reduced = emit(g, result, "%s %s {'axis': %s, 'keepdims': %s}",
-                         sums ? "sum" : ANY_WORD(g, "max", "min"), use(x), shape_text(&axes).text,
-                         keeps_axes ? "true" : "false");
+    Name *reduced = write_op(g, result, "%s %s {'axis': %s, 'keepdims': %s}",
+                             sums ? "sum" : ANY_WORD(g, "max", "min"), use(x),
+                             shape_text(&axes).text, keeps_axes ? "true" : "false");
     if (keeps_axes && x->error == 0 && one_in(g, 2))
-        emit(g, joined(x, reduced, x->bound + reduced->bound), "sub %s %s", use(x), use(reduced));
+        write_op(g, joined(x, reduced, x->bound + reduced->bound), "sub %s %s", use(x),
+                 use(reduced));
 }
 
 static void add_matmul(Generator *g, Name *x)
@@ -126,12 +128,12 @@ static void add_matmul(Generator *g, Name *x)
     if (is_transposed) {
         Name turned = *y;
         turned.type.shape = SHAPE(depth, columns);
-        y = emit(g, turned, "transpose %s", use(y));
+        y = write_op(g, turned, "transpose %s", use(y));
     }
     Name product = joined(x, y, x->bound * y->bound * (double)depth);
     product.type.shape.dims[last] = columns;
     product.has_loose_zeros = true;
-    emit(g, product, "matmul %s %s", use(x), use(y));
+    write_op(g, product, "matmul %s %s", use(x), use(y));
 }
 
 static void add_transpose(Generator *g, Name *x)
@@ -145,7 +147,7 @@ static void add_transpose(Generator *g, Name *x)
     }
     for (int axis = 0; axis < permutation.rank; axis++)
         result.type.shape.dims[axis] = x->type.shape.dims[permutation.dims[axis]];
-    emit(g, result, "transpose %s {'permutation': %s}", use(x), shape_text(&permutation).text);
+    write_op(g, result, "transpose %s {'permutation': %s}", use(x), shape_text(&permutation).text);
 }
 
 static void add_reshape(Generator *g, Name *x)
@@ -163,7 +165,7 @@ static void add_reshape(Generator *g, Name *x)
         left /= factor;
     }
     shape_append(&result.type.shape, left);
-    emit(g, result, "reshape %s {'shape': %s}", use(x), shape_text(&result.type.shape).text);
+    write_op(g, result, "reshape %s {'shape': %s}", use(x), shape_text(&result.type.shape).text);
 }
 
 static void add_expand(Generator *g, Name *x)
@@ -179,15 +181,15 @@ static void add_expand(Generator *g, Name *x)
         if (shape->dims[axis] == 1)
             shape->dims[axis] = any_size(g, shape_count(shape));
     }
-    emit(g, result, "expand %s {'shape': %s}", use(x), shape_text(shape).text);
+    write_op(g, result, "expand %s {'shape': %s}", use(x), shape_text(shape).text);
 }
 
 static Name *reversed(Generator *g, Name *x)
 {
     if (x->type.shape.rank == 0)
         return x;
-    return emit(g, *x, "slice %s {'step': -1, 'axis': %d}", use(x),
-                (int)below(g, x->type.shape.rank));
+    return write_op(g, *x, "slice %s {'step': -1, 'axis': %d}", use(x),
+                    (int)below(g, x->type.shape.rank));
 }
 
 /* Slices, joins, pads or gathers along one axis. */
@@ -205,8 +207,8 @@ static void add_along_axis(Generator *g, Name *x)
         int stop = start + 1 + (int)below(g, *size - start);
         int step = ANY_OF(g, int, 1, 1, 2, 3);
         *size = (stop - start + step - 1) / step;
-        emit(g, result, "slice %s {'start': %d, 'stop': %d, 'step': %d, 'axis': %d}", use(x), start,
-             stop, step, axis);
+        write_op(g, result, "slice %s {'start': %d, 'stop': %d, 'step': %d, 'axis': %d}", use(x),
+                 start, stop, step, axis);
     } else if (choice == 2) {
         reversed(g, x);
     } else if (choice == 3) {
@@ -214,15 +216,15 @@ static void add_along_axis(Generator *g, Name *x)
         Name *y = exact_of_type(g, result.type);
         result = joined(&result, y, fmax(x->bound, y->bound));
         *size += x->type.shape.dims[axis];
-        emit(g, result, "concat %s %s {'axis': %d}", use(x), use(y), axis);
+        write_op(g, result, "concat %s %s {'axis': %d}", use(x), use(y), axis);
     } else if (choice == 4) {
         result.type.shape.dims[x->type.shape.rank - 1] += 3;
-        emit(g, result, "constant_pad %s {'pads': [1, 2]}", use(x));
+        write_op(g, result, "constant_pad %s {'pads': [1, 2]}", use(x));
     } else {
         Name *indices =
             new_input(g, (Type){DTYPE_INT32, SHAPE(any_size(g, others))}, -*size, *size - 1);
         *size = indices->type.shape.dims[0];
-        emit(g, result, "gather %s %s {'axis': %d}", use(x), use(indices), axis);
+        write_op(g, result, "gather %s %s {'axis': %d}", use(x), use(indices), axis);
     }
 }
 
@@ -240,17 +242,17 @@ static void add_update(Generator *g, Name *x)
     Name result = joined(x, y, (x->bound + y->bound) * (double)size);
     result.has_loose_zeros = true;
     if (one_in(g, 4)) {
-        emit(g, result, "cumsum %s {'dim': %d}", use(x), axis);
+        write_op(g, result, "cumsum %s {'dim': %d}", use(x), axis);
     } else if (one_in(g, 2)) {
         Name *places = new_input(g, (Type){DTYPE_INT32, part.shape}, 0, size - 1);
-        emit(g, result, "scatter_reduce %s %s %s {'axis': %d, 'reduction': '%s'}", use(y),
-             use(places), use(x), axis, ANY_WORD(g, "sum", "max", "none"));
+        write_op(g, result, "scatter_reduce %s %s %s {'axis': %d, 'reduction': '%s'}", use(y),
+                 use(places), use(x), axis, ANY_WORD(g, "sum", "max", "none"));
     } else {
         int64_t length = part.shape.dims[axis];
         Name *start = new_input(g, (Type){DTYPE_INT32, SHAPE(1)}, 0, size - length);
-        emit(g, joined(x, y, fmax(x->bound, y->bound)),
-             "dynamic_update %s %s %s {'axes': [%d], 'sizes': [%d]}", use(x), use(start), use(y),
-             axis, (int)length);
+        write_op(g, joined(x, y, fmax(x->bound, y->bound)),
+                 "dynamic_update %s %s %s {'axes': [%d], 'sizes': [%d]}", use(x), use(start),
+                 use(y), axis, (int)length);
     }
 }
 
@@ -280,7 +282,7 @@ static void add_write(Generator *g, Name *x)
         return;
     Name *other = any_variable(g, &target->type, target);
     if (other) {
-        Name *held = emit(g, *target, "identity %s", target->text);
+        Name *held = write_op(g, *target, "identity %s", target->text);
         write_format(&g->text, "assign %s %s; assign %s %s\n", target->text, other->text,
                      other->text, use(held));
         return;
