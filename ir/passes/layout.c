@@ -216,8 +216,6 @@ static bool is_thin(const Node *matmul)
         .rows = dim_of(left, -2),
         .depth = dim_of(left, -1),
         .columns = dim_of(right, -1),
-        .a_runs_deep = !has_transposed_matrices(left),
-        .b_runs_deep = has_transposed_matrices(right) || dim_of(right, -1) == 1,
     });
 }
 

@@ -6,9 +6,7 @@ enum {
     SMALLEST_THIN_MATRIX = 256 << 10, /* In elements. */
     SHORTEST_THIN_SIDE = 256,
     LARGEST_THIN_SCRATCH_BYTES = 1 << 20,
-    /* Dot products stay in registers, but scaled rows are added up in memory. */
-    MOST_DOTTED_VECTORS = 16,
-    MOST_SCALING_VECTORS = 2,
+    MOST_THIN_VECTORS = 16,
 };
 
 Product step_product(const Step *step)
@@ -22,8 +20,6 @@ Product step_product(const Step *step)
         .rows = a->dims[a->rank - 2],
         .depth = a->dims[a->rank - 1],
         .columns = b->dims[b->rank - 1],
-        .a_runs_deep = a->strides[a->rank - 1] == 1,
-        .b_runs_deep = b->strides[b->rank - 2] == 1,
     };
 }
 
@@ -35,13 +31,10 @@ int64_t thin_product_scratch_bytes(const Product *p)
 
 bool product_is_thin(const Product *p)
 {
-    bool matrix_is_b = p->rows <= p->columns;
     int64_t vectors = min_int(p->rows, p->columns);
     int64_t side = max_int(p->rows, p->columns);
-    bool takes_dots = matrix_is_b ? p->b_runs_deep : p->a_runs_deep;
     return p->batches == 1 && lane_dtype(p->dtype) == DTYPE_FLOAT32 &&
-           vectors <= (takes_dots ? MOST_DOTTED_VECTORS : MOST_SCALING_VECTORS) &&
-           p->depth >= SHORTEST_THIN_SIDE && side >= SHORTEST_THIN_SIDE &&
-           p->depth * side >= SMALLEST_THIN_MATRIX &&
+           vectors <= MOST_THIN_VECTORS && p->depth >= SHORTEST_THIN_SIDE &&
+           side >= SHORTEST_THIN_SIDE && p->depth * side >= SMALLEST_THIN_MATRIX &&
            thin_product_scratch_bytes(p) <= LARGEST_THIN_SCRATCH_BYTES;
 }

@@ -10,9 +10,6 @@ typedef struct Product {
     int64_t rows;
     int64_t depth;
     int64_t columns;
-    /* Whether each factor is contiguous along the depth. */
-    bool a_runs_deep;
-    bool b_runs_deep;
 } Product;
 
 /* Of a STEP_MATMUL. */

@@ -106,16 +106,25 @@ typedef struct Gemm {
     Errand *errands;
 } Gemm;
 
-/* A contiguous line of float32, and a vector as long and a scalar for each of a few rows. */
+enum {
+    LINES_AT_ONCE = 4
+};
+
+/* Contiguous lines. Each of a few rows has a float32 vector as long, and a scalar for each line. */
 typedef struct LinePass {
-    const char *elements;
+    Matrix lines;
+    int line_count; /* 1 or LINES_AT_ONCE. */
     int64_t length;
     int rows;
     Matrix vectors;
     Matrix scalars;
-    const char *ahead; /* A later line, to fetch meanwhile. */
-    ptrdiff_t ahead_element_bytes;
+    Matrix ahead; /* Later lines, to fetch meanwhile. */
 } LinePass;
+
+typedef struct LineKernels {
+    void (*add_scaled)(const LinePass *pass); /* vector += scalar * line */
+    void (*add_dots)(const LinePass *pass);   /* scalar += vector . line */
+} LineKernels;
 
 enum {
     REDUCTION_COUNT = PRIM_REDUCE_MIN - PRIM_REDUCE_SUM + 1
@@ -193,8 +202,8 @@ typedef struct Kernels {
     LaneKernels lanes[DTYPE_COUNT];
     WindowKernels windows[DTYPE_COUNT];
     WinogradKernels winograd;
-    void (*add_scaled_line)(const LinePass *line);   /* vector += scalar * line */
-    void (*add_dot_with_line)(const LinePass *line); /* scalar += vector . line */
+    LineKernels
+        lines[DTYPE_COUNT]; /* By the dtype of the lines. Only float32 is sure to have them. */
 
     /* For the dtypes that are narrower than their lane. */
     Kernel decode[DTYPE_COUNT];

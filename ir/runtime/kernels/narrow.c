@@ -1,6 +1,7 @@
 /* The dtypes that are stored in one or two bytes, and computed in int32 or float32 lanes. */
 #include <math.h>
 
+#include "ir/runtime/kernels/halves.h"
 #include "ir/runtime/kernels/map.h"
 
 typedef struct Format {
@@ -96,19 +97,6 @@ DEFINE_FLOAT(float8_143, uint8_t, FLOAT8_143)
 DEFINE_FLOAT(float8_152, uint8_t, FLOAT8_152)
 
 #ifdef X86
-typedef uint16_t Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
-
-/* x86 converts float16 in hardware, but compilers do not vectorize to those instructions. */
-INLINE Halves to_halves(F32 x)
-{
-    return (Halves)X86(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT);
-}
-
-INLINE F32 from_halves(Halves x)
-{
-    return X86(cvtph_ps)((__typeof__(X86(cvtps_ph)((F32){0}, 0)))x);
-}
-
 INLINE uint16_t to_half(float x)
 {
     return _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT);

@@ -1,6 +1,6 @@
 /* STEP_MATMUL of a few vectors by a large matrix, as in inference at batch 1. The time goes in
- * reading the matrix, and memory is half as fast again when it is read straight through. So each
- * worker takes whole lines, whichever way they run, and the workers' sums are joined afterwards.
+ * reading the matrix, and memory is fastest when it is read straight through. So each worker takes
+ * whole lines, whichever way they run, and the workers' sums are joined afterwards.
  *
  * The product is y = x W here. One with few columns is seen transposed. */
 #include <string.h>
@@ -20,6 +20,8 @@ typedef struct Thin {
     const Operand *w;
     bool is_flipped;
     bool has_dense_rows; /* W has. Otherwise its lines are columns. */
+    Kernel decode;       /* NULL if the kernel takes W as it is stored. */
+    void (*kernel)(const LinePass *pass);
     int workers;
     int64_t rows;
     int64_t depth;
@@ -43,29 +45,38 @@ static Matrix float_rows(char *data, int64_t columns)
     return (Matrix){data, odd_cache_lines(columns * (int64_t)sizeof(float)), sizeof(float)};
 }
 
-/* A line's place among the others picks its scalars, and a part's place in it picks the vectors. */
-static void visit_lines(const TileJob *job, Worker worker, Matrix w, Range lines, Range part,
-                        LinePass line)
+/* Takes `pass.line_count` stretches of `count` lines side by side, from `first` on. A line's place
+ * among the others picks its scalars. */
+static void visit_stretches(const TileJob *job, Worker worker, LinePass pass, int64_t first,
+                            int64_t count)
 {
     const Thin *thin = job->prepared;
-    const Kernels *kernels = job->frame->kernels;
-    Kernel decode = kernels->decode[thin->w->dtype];
-    Matrix decoded = float_rows(worker.scratch + thin->decoded, 0);
-    int64_t lines_ahead = divide_up(FETCH_DISTANCE_BYTES, range_length(part) * w.column_stride);
-    line.vectors = matrix_at(line.vectors, 0, part.start);
-    line.scalars = matrix_at(line.scalars, 0, lines.start);
-    line.length = range_length(part);
-    line.ahead_element_bytes = w.column_stride;
-    for (int64_t index = lines.start; index < lines.end; index++) {
-        Matrix elements = matrix_at(w, index, part.start);
-        if (decode)
-            call_unary(decode, decoded, elements, 1, line.length);
-        line.elements = decode ? decoded.data : elements.data;
-        line.ahead = matrix_at(elements, lines_ahead, 0).data;
-        (thin->has_dense_rows ? kernels->add_scaled_line : kernels->add_dot_with_line)(&line);
-        line.scalars = matrix_at(line.scalars, 0, 1);
+    Matrix decoded = float_rows(worker.scratch + thin->decoded, thin->longest_part);
+    Matrix w = pass.lines;
+    Matrix scalars = pass.scalars;
+    ptrdiff_t ahead = divide_up(FETCH_DISTANCE_BYTES, pass.length * w.column_stride) * w.row_stride;
+    for (int64_t index = first; index < first + count; index++) {
+        Matrix lines = {matrix_at(w, index, 0).data, count * w.row_stride, w.column_stride};
+        if (thin->decode)
+            call_unary(thin->decode, decoded, lines, pass.line_count, pass.length);
+        pass.lines = thin->decode ? decoded : lines;
+        pass.ahead = (Matrix){lines.data + ahead, lines.row_stride, lines.column_stride};
+        pass.scalars = (Matrix){matrix_at(scalars, 0, index).data, scalars.row_stride,
+                                count * scalars.column_stride};
+        thin->kernel(&pass);
         worker_poll();
     }
+}
+
+/* Several streams keep more reads in flight than one. */
+static void visit_lines(const TileJob *job, Worker worker, LinePass pass, Range lines)
+{
+    int64_t stretch = range_length(lines) / LINES_AT_ONCE;
+    pass.line_count = LINES_AT_ONCE;
+    visit_stretches(job, worker, pass, lines.start, stretch);
+    int64_t rest = lines.start + LINES_AT_ONCE * stretch;
+    pass.line_count = 1;
+    visit_stretches(job, worker, pass, rest, lines.end - rest);
 }
 
 static void work(void *context, Worker worker)
@@ -80,13 +91,16 @@ static void work(void *context, Worker worker)
 
     Matrix w = factor_of(thin, job->frame, thin->w);
     bool by_rows = thin->has_dense_rows;
-    LinePass line = {
-        .rows = (int)thin->rows, .vectors = by_rows ? y : x, .scalars = by_rows ? x : y};
     Range lines = worker_share(worker, by_rows ? thin->depth : thin->columns, 1);
     int64_t length = by_rows ? thin->columns : thin->depth;
-    for (int64_t start = 0; start < length; start += thin->longest_part)
-        visit_lines(job, worker, by_rows ? w : matrix_flipped(w), lines,
-                    next_part(start, thin->longest_part, length), line);
+    for (int64_t start = 0; start < length; start += thin->longest_part) {
+        LinePass pass = {.lines = matrix_at(by_rows ? w : matrix_flipped(w), 0, start),
+                         .length = min_int(thin->longest_part, length - start),
+                         .rows = (int)thin->rows,
+                         .vectors = matrix_at(by_rows ? y : x, 0, start),
+                         .scalars = by_rows ? x : y};
+        visit_lines(job, worker, pass, lines);
+    }
 }
 
 /* Joins the workers' sums into the shared scratch, and runs the tile program on them. */
@@ -124,15 +138,26 @@ static Thin describe(const Step *step, const Product *product)
 {
     const Operand *a = &step->reads.items[step->reads.count - 2];
     bool is_flipped = product->columns < product->rows;
+    const Operand *w = is_flipped ? a : a + 1;
     return (Thin){
         .x = is_flipped ? a + 1 : a,
-        .w = is_flipped ? a : a + 1,
+        .w = w,
         .is_flipped = is_flipped,
-        .has_dense_rows = is_flipped ? !product->a_runs_deep : !product->b_runs_deep,
+        .has_dense_rows = operand_stride(w, is_flipped ? -1 : -2) != dtype_size(w->dtype),
         .rows = min_int(product->rows, product->columns),
         .depth = product->depth,
         .columns = max_int(product->rows, product->columns),
     };
+}
+
+static void choose_kernels(Thin *thin, const Kernels *kernels)
+{
+    LineKernels lines = kernels->lines[thin->w->dtype];
+    if (!lines.add_scaled) {
+        thin->decode = kernels->decode[thin->w->dtype];
+        lines = kernels->lines[DTYPE_FLOAT32];
+    }
+    thin->kernel = thin->has_dense_rows ? lines.add_scaled : lines.add_dots;
 }
 
 static const void *prepare(Loader *loader, const Step *step)
@@ -143,6 +168,7 @@ static const void *prepare(Loader *loader, const Step *step)
     if (has_capped_workspace || !product_is_thin(&product) || !operand_has_lines(described.w))
         return NULL;
     Thin *thin = arena_copy(loader->arena, &described, sizeof described);
+    choose_kernels(thin, loader->kernels);
     thin->code = tile_assemble(loader, step);
     tile_lay_out(loader, thin->code, thin->code->columns);
     double bytes = (double)operand_count(thin->w) * sizeof(float);
@@ -155,7 +181,9 @@ static const void *prepare(Loader *loader, const Step *step)
     int64_t y_bytes = thin->rows * float_rows(NULL, thin->columns).row_stride;
     thin->own_x = scratch_claim(&used, thin->rows * float_rows(NULL, thin->depth).row_stride);
     thin->own_y = scratch_claim(&used, y_bytes);
-    thin->decoded = scratch_claim(&used, float_rows(NULL, thin->longest_part).row_stride);
+    if (thin->decode)
+        thin->decoded =
+            scratch_claim(&used, LINES_AT_ONCE * float_rows(NULL, thin->longest_part).row_stride);
     loader_reserve_scratch(loader, used);
     loader_reserve_shared(loader, (size_t)y_bytes);
     return thin;

@@ -10,11 +10,13 @@ typedef struct Thin {
 } Thin;
 
 static const Thin products[] = {
-    {DTYPE_FLOAT32, 1, 900, 333},       {DTYPE_FLOAT32, 1, 900, 333, true},
-    {DTYPE_FLOAT32, 2, 257, 3700},      {DTYPE_FLOAT32, 15, 1100, 259, true},
-    {DTYPE_FLOAT32, 999, 300, 2, true}, {DTYPE_FLOAT32, 999, 300, 7},
-    {DTYPE_FLOAT32, 999, 300, 1, true}, {DTYPE_FLOAT32, 999, 300, 1},
-    {DTYPE_FLOAT16, 2, 515, 517},       {DTYPE_FLOAT16, 3, 515, 517, true},
+    {DTYPE_FLOAT32, 1, 900, 333},        {DTYPE_FLOAT32, 1, 900, 333, true},
+    {DTYPE_FLOAT32, 2, 257, 3700},       {DTYPE_FLOAT32, 15, 1100, 259, true},
+    {DTYPE_FLOAT32, 999, 300, 2, true},  {DTYPE_FLOAT32, 999, 300, 7},
+    {DTYPE_FLOAT32, 999, 300, 1, true},  {DTYPE_FLOAT32, 999, 300, 1},
+    {DTYPE_FLOAT16, 2, 515, 517},        {DTYPE_FLOAT16, 3, 515, 517, true},
+    {DTYPE_FLOAT32, 13, 1031, 519},      {DTYPE_BFLOAT16, 1, 515, 517},
+    {DTYPE_BFLOAT16, 7, 515, 517, true},
 };
 
 static void assert_is_thin(Trial *trial)
