@@ -205,6 +205,11 @@ typedef struct Kernels {
     LineKernels
         lines[DTYPE_COUNT]; /* By the dtype of the lines. Only float32 is sure to have them. */
 
+    /* For lanes that each hold two bfloat16 along the depth. NULL if the CPU cannot multiply those.
+     */
+    void (*gemm_of_pairs)(const Gemm *gemm);
+    Kernel pair_halves; /* Joins two elements of two bytes into one of four. */
+
     /* For the dtypes that are narrower than their lane. */
     Kernel decode[DTYPE_COUNT];
     Kernel encode[DTYPE_COUNT];

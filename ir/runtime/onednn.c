@@ -55,9 +55,9 @@ static void start_library(void)
         dnnl_engine_create(&engine, dnnl_cpu, 0);
 }
 
-bool dnn_has_bfloat16_products(void)
+bool dnn_has_matrix_unit(void)
 {
-    unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
+    unsigned needed = dnnl_cpu_isa_avx512_core_amx;
     return ((unsigned)dnnl_get_effective_cpu_isa() & needed) == needed;
 }
 

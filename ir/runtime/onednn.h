@@ -10,8 +10,8 @@
 
 typedef struct Dnn Dnn;
 
-/* Whether this CPU multiplies bfloat16 faster than float32. */
-bool dnn_has_bfloat16_products(void);
+/* Whether this CPU has Intel's AMX. */
+bool dnn_has_matrix_unit(void);
 
 /* Dense bfloat16 matrices, each of which may be stored column by column. */
 typedef struct DnnProduct {

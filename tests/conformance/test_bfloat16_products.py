@@ -1,4 +1,4 @@
-"""bfloat16 products that are large enough to go to oneDNN, on CPUs that have dot products for it.
+"""Large bfloat16 products, which have kernels of their own on CPUs with dot products for them.
 
 The factors are small whole numbers, so every order of summing gives the same answer.
 """

@@ -77,7 +77,8 @@ INLINE void copy_scattered(Matrix out, Matrix in, int64_t count, int size)
 INLINE void copy_rows(Matrix out, Matrix in, int64_t rows, int64_t columns, int size)
 {
     /* Any step that has no loop of its own will do for a target with gaps. */
-    ptrdiff_t step = out.column_stride == size ? in.column_stride / size : -2;
+    bool has_step = out.column_stride == size && in.column_stride % size == 0;
+    ptrdiff_t step = has_step ? in.column_stride / size : -2;
     for (; rows > 0; rows--, out.data += out.row_stride, in.data += in.row_stride) {
         if (step == 1)
             copy_row(out.data, in.data, columns * size, size);

@@ -198,6 +198,9 @@ DEFINE_GEMM(F32)
 DEFINE_GEMM(F64)
 DEFINE_GEMM(U32)
 DEFINE_GEMM(U64)
+#if VECTOR_BYTES == 64
+DEFINE_GEMM(Pairs)
+#endif
 
 void FOR_THIS_ISA(fill_gemm)(Kernels *table)
 {
@@ -206,4 +209,8 @@ void FOR_THIS_ISA(fill_gemm)(Kernels *table)
     table->lanes[DTYPE_FLOAT64].gemm = gemm_F64;
     table->lanes[DTYPE_INT32].gemm = table->lanes[DTYPE_UINT32].gemm = gemm_U32;
     table->lanes[DTYPE_INT64].gemm = table->lanes[DTYPE_UINT64].gemm = gemm_U64;
+#if VECTOR_BYTES == 64
+    if (__builtin_cpu_supports("avx512bf16"))
+        table->gemm_of_pairs = gemm_Pairs;
+#endif
 }

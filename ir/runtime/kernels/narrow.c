@@ -167,6 +167,32 @@ ELEMENT_KERNEL(decode_bfloat16, uint16_t, uint32_t, (uint32_t)x << 16)
 ELEMENT_KERNEL(encode_bfloat16, float, uint16_t, bfloat16_bits(x) >> 16)
 ELEMENT_KERNEL(round_bfloat16, float, uint32_t, bfloat16_bits(x))
 
+INLINE Bits paired(const char *lower, const char *upper)
+{
+    return load_widened(lower, 2) | load_widened(upper, 2) << 16;
+}
+
+INLINE void pair_row(char *out, const char *lower, const char *upper, int64_t bytes)
+{
+    int64_t at = 0;
+    for (; at + VECTOR_BYTES / 2 <= bytes; at += VECTOR_BYTES / 2)
+        store(out + 2 * at, paired(lower + at, upper + at));
+    if (at == bytes)
+        return;
+    Bits ends[] = {load_lanes(lower + at, bytes - at, 2), load_lanes(upper + at, bytes - at, 2)};
+    store_first(out + 2 * at, paired((char *)&ends[0], (char *)&ends[1]), 2 * (bytes - at));
+}
+
+KERNEL(pair_halves)
+{
+    Matrix out = panel_matrix(&panels->out, slots);
+    Matrix lower = panel_matrix(&panels->args[0], slots);
+    Matrix upper = panel_matrix(&panels->args[1], slots);
+    for (int64_t row = 0; row < rows; row++)
+        pair_row(matrix_at(out, row, 0).data, matrix_at(lower, row, 0).data,
+                 matrix_at(upper, row, 0).data, 2 * columns);
+}
+
 /* An integer that float32 would round gives up its last byte for a sticky bit, to round once. */
 INLINE uint32_t bfloat16_of_integer(int32_t x)
 {
@@ -223,6 +249,7 @@ void FOR_THIS_ISA(fill_narrow)(Kernels *table)
     float16[PRIM_MUL] = mul_float16_U16;
     float16[PRIM_DIV] = div_float16_U16;
 #endif
+    table->pair_halves = pair_halves;
     table->lanes[DTYPE_INT32].convert_to[DTYPE_BFLOAT16] = int32_to_bfloat16;
     for (DType half = DTYPE_FLOAT16; half <= DTYPE_BFLOAT16; half++) {
         table->lanes[half].apply[PRIM_NEGATE] = flip_sign_U16;

@@ -44,6 +44,18 @@ DEFINE_BOUNDS(F64, pd)
 #define ARITHMETIC_U32 ((Arithmetic){4, multiply_add_U32, add_U32})
 #define ARITHMETIC_U64 ((Arithmetic){8, multiply_add_U64, add_U64})
 
+#if VECTOR_BYTES == 64
+/* Its intrinsic would need another build of the kernels. It takes subnormal numbers as zero. */
+INLINE Bits multiply_add_pairs(Bits x, Bits y, Bits sum)
+{
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
+    return sum;
+}
+
+typedef U32 Pairs;
+#define ARITHMETIC_Pairs ((Arithmetic){4, multiply_add_pairs, add_F32, raise_F32, lower_F32})
+#endif
+
 /* With GEMM_ROWS, this fills the register file: 24 of 32 registers, or 12 of 16. */
 enum {
     PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2

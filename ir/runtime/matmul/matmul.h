@@ -14,6 +14,8 @@ typedef struct Matmul {
     const Operand *a;
     const Operand *b;
     Epilogue epilogue;
+    void (*kernel)(const Gemm *gemm);
+    bool takes_pairs;
     int lane_bytes;
     int64_t depth;
     int64_t panel_columns;
@@ -28,12 +30,13 @@ typedef struct Matmul {
     bool packs_b;
     bool fetches_a;
     bool fetches_b;
-    bool decodes;
+    bool converts_a; /* See lanes.h. */
+    bool converts_b;
 
     /* Offsets into a worker's scratch. */
     size_t packings;
     size_t packed_b[2];
-    size_t decoded_a;
+    size_t converted_a;
     size_t sums;
     size_t scratch_bytes;
 } Matmul;

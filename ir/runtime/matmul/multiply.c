@@ -1,4 +1,5 @@
 /* One worker's walk over its slabs. */
+#include "ir/runtime/matmul/lanes.h"
 #include "ir/runtime/matmul/packing.h"
 
 typedef struct Slab {
@@ -69,13 +70,18 @@ static Matrix band_of_a(const Walk *walk, Range band)
 {
     const Matmul *matmul = walk->matmul;
     Matrix a = matrix_at(walk->a, band.start, walk->slab.depth.start);
-    if (!matmul->decodes)
-        return a;
+    if (!matmul->converts_a)
+        return matmul->takes_pairs ? (Matrix){a.data, a.row_stride, matmul->lane_bytes} : a;
+    /* It keeps the direction in which it is contiguous. */
     int64_t depth = range_length(walk->slab.depth);
-    Matrix decoded = {walk->worker.scratch + matmul->decoded_a, depth * matmul->lane_bytes,
-                      matmul->lane_bytes};
-    copy_to_lanes(matmul->kernels, matmul->a->dtype, decoded, a, range_length(band), depth);
-    return decoded;
+    int lane_bytes = matmul->lane_bytes;
+    char *scratch = walk->worker.scratch + matmul->converted_a;
+    Matrix converted =
+        a.row_stride == dtype_size(matmul->a->dtype)
+            ? (Matrix){scratch, lane_bytes, range_length(band) * lane_bytes}
+            : (Matrix){scratch, depth_in_lanes(matmul, depth) * lane_bytes, lane_bytes};
+    convert_factor(matmul, matrix_flipped(converted), matrix_flipped(a), depth, range_length(band));
+    return converted;
 }
 
 /* Bands take turns in scratch, unless they wait there for more of the depth. */
@@ -113,10 +119,9 @@ static int fetch_for_next_band(const Walk *walk, Range band, Errand *errands)
 static void multiply_panels(Walk *walk, Gemm *gemm)
 {
     const Matmul *matmul = walk->matmul;
-    void (*kernel)(const Gemm *) = matmul->kernels->lanes[lane_dtype(matmul->a->dtype)].gemm;
     int64_t even = gemm->columns = packing_even_columns(walk->b, &gemm->panel_stride);
     gemm->b = packing_panel(walk->b, 0);
-    kernel(gemm);
+    matmul->kernel(gemm);
     if (even == walk->b->columns)
         return;
     gemm->errand_count = 0;
@@ -126,7 +131,7 @@ static void multiply_panels(Walk *walk, Gemm *gemm)
     if (gemm->earlier.data)
         gemm->earlier = matrix_at(gemm->earlier, 0, even);
     finish_move(&gemm->finish, 0, even * matmul->lane_bytes);
-    kernel(gemm);
+    matmul->kernel(gemm);
 }
 
 static void multiply_band(Walk *walk, Range band)
@@ -141,7 +146,7 @@ static void multiply_band(Walk *walk, Range band)
     gemm.a = band_of_a(walk, band);
     gemm.c = sums;
     gemm.rows = range_length(band);
-    gemm.depth = range_length(slab->depth);
+    gemm.depth = depth_in_lanes(walk->matmul, range_length(slab->depth));
     gemm.finish =
         is_last ? epilogue_finish(epilogue, frame, slab->batch, band.start, slab->columns.start)
                 : (Finish){0};

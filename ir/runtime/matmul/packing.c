@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "ir/runtime/matmul/lanes.h"
+
 static Errand errand_for(const Packing *packing)
 {
     const Matmul *matmul = packing->matmul;
     Matrix source = packing->source;
-    if (matmul->packs_b && !matmul->decodes && source.column_stride == matmul->lane_bytes) {
+    if (matmul->packs_b && !matmul->converts_b && source.column_stride == matmul->lane_bytes) {
         Errand errand = errand_over(source.data, source.row_stride, packing->rows,
                                     matmul->kernels->gemm_panel_bytes,
                                     packing->columns / matmul->panel_columns);
@@ -21,7 +23,7 @@ static Errand errand_for(const Packing *packing)
 void packing_start(Packing *packing, const Matmul *matmul, Matrix source, int64_t rows,
                    int64_t columns, char *panels)
 {
-    *packing = (Packing){matmul, source, rows, columns, panels};
+    *packing = (Packing){matmul, source, rows, columns, panels, depth_in_lanes(matmul, rows)};
     packing->errand = errand_for(packing);
     packing->pieces = packing->errand.left;
 }
@@ -45,8 +47,8 @@ Matrix packing_panel(const Packing *packing, int64_t column)
     int lane_bytes = packing->matmul->lane_bytes;
     int64_t spare = packing->matmul->kernels->vector_bytes - 1;
     int64_t row_bytes = (panel_width(packing, column) * lane_bytes + spare) & ~spare;
-    char *panels =
-        packing->panels + (packing->matmul->packs_b ? column * packing->rows * lane_bytes : 0);
+    char *panels = packing->panels +
+                   (packing->matmul->packs_b ? column * packing->panel_rows * lane_bytes : 0);
     return (Matrix){panels, row_bytes, lane_bytes};
 }
 
@@ -54,7 +56,8 @@ int64_t packing_even_columns(const Packing *packing, ptrdiff_t *stride)
 {
     const Matmul *matmul = packing->matmul;
     int64_t whole = packing->columns & -matmul->panel_columns;
-    *stride = matmul->kernels->gemm_panel_bytes * (packing->matmul->packs_b ? packing->rows : 1);
+    *stride =
+        matmul->kernels->gemm_panel_bytes * (packing->matmul->packs_b ? packing->panel_rows : 1);
     return whole > 0 && is_packed(packing, whole) ? whole : packing->columns;
 }
 
@@ -82,8 +85,8 @@ void packing_complete(Packing *packing)
         int64_t width = panel_width(packing, column);
         /* Stale bits past the last column might be subnormal, and slow to multiply. */
         if (panel.row_stride != width * panel.column_stride)
-            memset(panel.data, 0, (size_t)(packing->rows * panel.row_stride));
-        copy_to_lanes(matmul->kernels, matmul->b->dtype, matrix_at(panel, row, 0),
-                      matrix_at(packing->source, row, column), packing->rows - row, width);
+            memset(panel.data, 0, (size_t)(packing->panel_rows * panel.row_stride));
+        convert_factor(matmul, matrix_at(panel, row, 0), matrix_at(packing->source, row, column),
+                       packing->rows - row, width);
     }
 }

@@ -11,9 +11,10 @@ typedef struct Packing {
     int64_t rows;
     int64_t columns;
     char *panels;
+    int64_t panel_rows;
     bool is_complete;
 
-    /* It copies whole panels. What has to be transposed or decoded, it can only fetch. */
+    /* It copies whole panels. What has to be transposed or converted, it can only fetch. */
     Errand errand;
     int64_t pieces;
     int64_t pieces_delegated;

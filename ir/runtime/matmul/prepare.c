@@ -1,11 +1,13 @@
 /* Divides a matmul among the workers, and cuts it to suit the caches. */
 #include <math.h>
 
+#include "ir/runtime/matmul/lanes.h"
 #include "ir/runtime/matmul/packing.h"
 
 enum {
     DEEPEST_SLAB = 512,
     SHALLOWEST_SLAB = 16,
+    SHALLOWEST_IN_PAIRS = 8,
     WIDEST_SLAB = 1024,
     TALLEST_WAITING_SLAB = 512, /* Its sums wait in scratch for more of the depth. */
     BAND_ELEMENTS = 4096,
@@ -35,7 +37,8 @@ static void divide_work(Matmul *matmul, int threads)
     double products_per_cycle = 2.0 * matmul->kernels->vector_bytes / matmul->lane_bytes;
     double slowdown = fmax(1, ROWS_THAT_HIDE_READING_B / (double)code->rows);
     double cycles_each =
-        slowdown * (double)matmul->depth / products_per_cycle + code->cycles_per_element;
+        slowdown * (double)depth_in_lanes(matmul, matmul->depth) / products_per_cycle +
+        code->cycles_per_element;
     int workers = matmul->workers = workers_for(threads, elements * cycles_each);
 
     bool keeps_rows = code->rows >= (int64_t)ROWS_THAT_HIDE_PACKING * workers &&
@@ -50,11 +53,24 @@ static void divide_work(Matmul *matmul, int threads)
     matmul->granule = matmul->division == DIVIDE_COLUMNS ? vector : 1;
 }
 
+static void choose_kernel(Matmul *matmul)
+{
+    const Kernels *kernels = matmul->kernels;
+    DType dtype = matmul->a->dtype;
+    matmul->takes_pairs =
+        dtype == DTYPE_BFLOAT16 && kernels->gemm_of_pairs && matmul->depth >= SHALLOWEST_IN_PAIRS;
+    matmul->kernel =
+        matmul->takes_pairs ? kernels->gemm_of_pairs : kernels->lanes[lane_dtype(dtype)].gemm;
+    bool is_a_paired = matmul->takes_pairs && matmul->depth % 2 == 0 &&
+                       operand_stride(matmul->a, -1) == dtype_size(dtype);
+    matmul->converts_b = dtype_size(dtype) != matmul->lane_bytes;
+    matmul->converts_a = matmul->converts_b && !is_a_paired;
+}
+
 static void choose_packing(Matmul *matmul, const Plan *plan)
 {
     int64_t b_stride = operand_stride(matmul->b, -2);
-    matmul->decodes = dtype_size(matmul->a->dtype) != matmul->lane_bytes;
-    bool is_usable = !matmul->decodes && operand_stride(matmul->b, -1) == matmul->lane_bytes;
+    bool is_usable = !matmul->converts_b && operand_stride(matmul->b, -1) == matmul->lane_bytes;
     int64_t most_bytes = b_stride % CACHE_LINE_BYTES == 0 ? UNPACKED_ALIGNED_BYTES : UNPACKED_BYTES;
     bool is_compact = b_stride >= 0 && (b_stride * matmul->depth <= most_bytes ||
                                         b_stride <= matmul->kernels->gemm_panel_bytes);
@@ -75,10 +91,11 @@ static void cut_slabs(Matmul *matmul, int64_t packing_bytes)
     int64_t elements = packing_bytes / matmul->lane_bytes / (code->needs_whole_rows ? 1 : 2);
     int64_t narrowest = code->needs_whole_rows ? round_up(code->columns, panel) : panel;
     int64_t deepest = min_int(DEEPEST_SLAB, max_int(SHALLOWEST_SLAB, elements / narrowest));
-    matmul->slab_depth = even_parts(matmul->depth, deepest);
+    int64_t lanes = even_parts(depth_in_lanes(matmul, matmul->depth), deepest);
+    matmul->slab_depth = matmul->takes_pairs ? min_int(2 * lanes, matmul->depth) : lanes;
 
     Area share = matmul_share(matmul, (Worker){0, matmul->workers});
-    int64_t most_panels = max_int(1, min_int(elements / matmul->slab_depth, WIDEST_SLAB) / panel);
+    int64_t most_panels = max_int(1, min_int(elements / lanes, WIDEST_SLAB) / panel);
     int64_t panels = even_parts(divide_up(share.columns.end, panel), most_panels);
     matmul->slab_columns =
         code->needs_whole_rows ? code->columns : min_int(share.columns.end, panels * panel);
@@ -94,14 +111,14 @@ static void claim_scratch(Matmul *matmul)
 {
     size_t *used = &matmul->scratch_bytes;
     *used = matmul->epilogue.code->scratch_bytes;
-    int64_t column_bytes = matmul->slab_depth * matmul->lane_bytes;
+    int64_t column_bytes = depth_in_lanes(matmul, matmul->slab_depth) * matmul->lane_bytes;
     int64_t packed_columns =
         round_up(matmul->packs_b ? matmul->slab_columns : 1, matmul->panel_columns);
     matmul->packings = scratch_claim(used, COUNT_OF(matmul->packed_b) * sizeof(Packing));
     for (int i = 0; i < COUNT_OF(matmul->packed_b); i++)
         matmul->packed_b[i] = scratch_claim(used, packed_columns * column_bytes);
-    if (matmul->decodes)
-        matmul->decoded_a = scratch_claim(used, matmul->band_rows * column_bytes);
+    if (matmul->converts_a)
+        matmul->converted_a = scratch_claim(used, matmul->band_rows * column_bytes);
     int64_t rows = matmul->slab_depth < matmul->depth ? matmul->slab_rows : matmul->band_rows;
     matmul->sums = scratch_claim(used, rows * matmul->slab_columns * matmul->lane_bytes);
 }
@@ -116,6 +133,7 @@ Matmul *matmul_prepare(Loader *loader, const Step *step)
     matmul->lane_bytes = dtype_size(lane_dtype(matmul->a->dtype));
     matmul->depth = matmul->a->dims[matmul->a->rank - 1];
     matmul->panel_columns = loader->kernels->gemm_panel_bytes / matmul->lane_bytes;
+    choose_kernel(matmul);
     choose_packing(matmul, loader->plan);
     divide_work(matmul, loader->threads);
     cut_slabs(matmul, step->params.items[0]);

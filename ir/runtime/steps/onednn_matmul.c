@@ -1,5 +1,5 @@
-/* STEP_MATMUL on oneDNN, for bfloat16 where the CPU has dot products for it: they do twice the
- * work of float32's. Each worker makes blocks of the product, which then go to the tile program.
+/* STEP_MATMUL on oneDNN, for bfloat16 on a CPU with a matrix unit, which our kernel does not use.
+ * Each worker makes blocks of the product, which then go to the tile program.
  *
  * One primitive serves all blocks, since a last one that would be short steps back to be whole. */
 #include <stdatomic.h>
@@ -143,7 +143,7 @@ static bool is_worthwhile(const Step *step, const Operand *a, const Operand *b)
     bool has_capped_workspace = step->params.items[0] < MATMUL_PACKING_BYTES;
     return a->dtype == DTYPE_BFLOAT16 && !has_capped_workspace && rows >= FEWEST_ROWS &&
            columns >= FEWEST_COLUMNS && depth >= SHALLOWEST && depth <= DEEPEST &&
-           rows * depth >= FEWEST_BLOCK_PRODUCTS / columns && dnn_has_bfloat16_products();
+           rows * depth >= FEWEST_BLOCK_PRODUCTS / columns && dnn_has_matrix_unit();
 }
 
 static Factor describe_factor(const Operand *operand, int cut_axis, int64_t rows, int64_t columns)
