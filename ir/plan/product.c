@@ -3,8 +3,8 @@
 #include "ir/core/counts.h"
 
 enum {
-    SMALLEST_THIN_MATRIX = 256 << 10, /* In elements. */
     SHORTEST_THIN_SIDE = 256,
+    THIN_ELEMENTS_A_VECTOR = 16 << 10, /* The blocked kernel is better for a smaller matrix. */
     LARGEST_THIN_SCRATCH_BYTES = 1 << 20,
     MOST_THIN_VECTORS = 16,
 };
@@ -35,6 +35,6 @@ bool product_is_thin(const Product *p)
     int64_t side = max_int(p->rows, p->columns);
     return p->batches == 1 && lane_dtype(p->dtype) == DTYPE_FLOAT32 &&
            vectors <= MOST_THIN_VECTORS && p->depth >= SHORTEST_THIN_SIDE &&
-           side >= SHORTEST_THIN_SIDE && p->depth * side >= SMALLEST_THIN_MATRIX &&
+           side >= SHORTEST_THIN_SIDE && p->depth * side >= vectors * THIN_ELEMENTS_A_VECTOR &&
            thin_product_scratch_bytes(p) <= LARGEST_THIN_SCRATCH_BYTES;
 }

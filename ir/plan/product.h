@@ -15,8 +15,8 @@ typedef struct Product {
 /* Of a STEP_MATMUL. */
 Product step_product(const Step *step);
 
-/* Whether it is a few vectors against one matrix that is too large for the L2 cache. Such a matrix
- * is read straight through, however it lies. */
+/* Whether it is a few vectors against one matrix that is unlikely to stay in the L2 cache. Such a
+ * matrix is read straight through, however it lies. */
 bool product_is_thin(const Product *product);
 
 /* Each thread then has its own copy of the vectors and of their products. */

@@ -1,4 +1,5 @@
 /* Chooses the tasks for a matmul. */
+#include "ir/plan/product.h"
 #include "ir/core/counts.h"
 #include "ir/passes/codegen/selector.h"
 
@@ -66,7 +67,8 @@ static bool is_better_in_parts(const Type *type, int64_t depth)
     return lane_dtype(type->dtype) == type->dtype && shape_count(&type->shape) == rows * columns &&
            rows * columns <= LARGEST_SPLIT_RESULT &&
            depth >= (int64_t)DEPTH_PARTS * SHALLOWEST_PART &&
-           depth / LEAST_DEPTH_TO_SIDE >= max_int(rows, columns);
+           depth / LEAST_DEPTH_TO_SIDE >= max_int(rows, columns) &&
+           !product_is_thin(&(Product){type->dtype, 1, rows, depth, columns});
 }
 
 static Shape matrix_shape(View view)

@@ -31,7 +31,7 @@ INLINE void copy_pieces(const char *source, ptrdiff_t stride, char *target, int6
     for (; count > 0; count--, source += stride, target += PANEL_BYTES) {
         UNROLLED
         for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-            __builtin_prefetch(source + PIECES_FETCHED_AHEAD * stride + at);
+            __builtin_prefetch(source + PIECES_FETCHED_AHEAD * stride + at, 0, 2);
             store(target + at, load(source + at));
         }
     }
