@@ -3,8 +3,9 @@
  * Transposes sink past elementwise ops, reductions, slices and joins, and cancel where they meet,
  * so activations stay channels-last from one convolution to the next. Broadcasts sink too, so that
  * no element is computed twice. A matmul is turned round to suit its reader, and one with a vector
- * becomes a reduction. */
+ * becomes a reduction. A convolution into very few features becomes an input gradient. */
 #include "ir/ops/emit.h"
+#include "ir/ops/primitives/window.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewrite.h"
 #include "ir/plan/product.h"
@@ -236,6 +237,23 @@ static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_t
                : NULL;
 }
 
+/* A few features leave most of each vector empty. An input gradient fills it with their taps. */
+static Value *lay_out_conv(Builder *b, const Node *node)
+{
+    enum {
+        MOST_FEATURES = 6,
+        FEWEST_CHANNELS = 16,
+        CHANNELS_A_FEATURE = 5 /* To repay adding up the taps' results. */
+    };
+    const Value *w = node->in.items[1];
+    int64_t channels = dim_of(w, -2);
+    int64_t features = dim_of(w, -1);
+    bool is_funnel = features <= MOST_FEATURES && channels >= FEWEST_CHANNELS &&
+                     channels >= CHANNELS_A_FEATURE * features;
+    bool is_pointwise = count_of(w) == channels * features;
+    return is_funnel && !is_pointwise ? ir_conv_as_adjoint(b, node) : NULL;
+}
+
 static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transposed)
 {
     Primitive primitive = node->op->primitive;
@@ -249,6 +267,8 @@ static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transpos
         return sink_past_movement(b, node);
     if (primitive == PRIM_TRANSPOSE)
         return merge_transpose(b, node);
+    if (primitive == PRIM_CONV)
+        return lay_out_conv(b, node);
     return primitive == PRIM_MATMUL ? lay_out_matmul(b, node, is_read_transposed) : NULL;
 }
 

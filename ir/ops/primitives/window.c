@@ -94,18 +94,37 @@ static Value *mirrored_kernel(Builder *b, Value *w, int64_t groups)
     return ir_reshape(b, ir_swap_axes(b, grouped, 1, 3), shape);
 }
 
-/* Without strides it is another convolution, and has all of that one's fast paths. */
+/* Without strides, a convolution and an input gradient are each other with the kernel mirrored.
+ * Returns false if there is no such window. */
+static bool mirror_window(Window *window, const Shape *result)
+{
+    for (int i = 0; i < window->rank; i++) {
+        WindowAxis *axis = &window->axes[i];
+        axis->before = window_span(*axis) - 1 - axis->before;
+        axis->after = window_span(*axis) - 1 - axis->after;
+        if (axis->stride > 1 || axis->before < 0 || axis->after < 0 || result->dims[1 + i] == 0)
+            return false;
+    }
+    return true;
+}
+
+/* As a convolution, it has all of that one's fast paths. */
 Value *ir_window_conv_adjoint(Builder *b, Value *dy, Value *w, Shape input, const Sliding *sliding)
 {
     Sliding mirrored = *sliding;
-    for (int i = 0; i < sliding->window.rank; i++) {
-        WindowAxis *axis = &mirrored.window.axes[i];
-        axis->before = window_span(*axis) - 1 - axis->before;
-        axis->after = window_span(*axis) - 1 - axis->after;
-        if (axis->stride > 1 || axis->before < 0 || axis->after < 0 || input.dims[1 + i] == 0)
-            return apply(b, PRIM_CONV_INPUT_GRADIENT, VALUES(dy, w), sliding, &input);
-    }
+    if (!mirror_window(&mirrored.window, &input))
+        return apply(b, PRIM_CONV_INPUT_GRADIENT, VALUES(dy, w), sliding, &input);
     return ir_window_conv(b, dy, mirrored_kernel(b, w, sliding->groups), &mirrored);
+}
+
+Value *ir_conv_as_adjoint(Builder *b, const Node *conv)
+{
+    Sliding mirrored = node_sliding(conv);
+    const Shape *result = shape_of(node_result(conv));
+    if (!mirror_window(&mirrored.window, result))
+        return NULL;
+    Value *w = mirrored_kernel(b, operand(conv, 1), mirrored.groups);
+    return apply(b, PRIM_CONV_INPUT_GRADIENT, VALUES(operand(conv, 0), w), &mirrored, result);
 }
 
 static Value *weight_adjoint(Builder *b, Value *x, Value *dy, const Sliding *sliding)

@@ -21,6 +21,9 @@ Value *ir_window_conv(Builder *b, Value *x, Value *w, const Sliding *sliding);
 Value *ir_window_conv_adjoint(Builder *b, Value *dy, Value *w, Shape input, const Sliding *sliding);
 Value *ir_window_max(Builder *b, Value *x, const Window *window);
 
+/* The same result from an input gradient, or NULL if the window does not allow it. */
+Value *ir_conv_as_adjoint(Builder *b, const Node *conv);
+
 /* int64 [count, size]: the input position of each tap of each window along one axis. */
 Value *ir_tap_positions(Builder *b, WindowAxis axis, int64_t length);
 

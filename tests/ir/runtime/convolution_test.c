@@ -20,6 +20,7 @@ typedef enum Family {
     FAMILY_WIDE,
     FAMILY_WINOGRAD,
     FAMILY_NARROW, /* And large enough for oneDNN. */
+    FAMILY_FUNNEL, /* Without strides, so that it can be an input gradient. */
     FAMILY_COUNT
 } Family;
 
@@ -38,6 +39,7 @@ static Case random_case(Family family, unsigned *seed)
         [FAMILY_WIDE] = {{1, 2}, {30, 140}, {32, 140}, {0, 6}},
         [FAMILY_WINOGRAD] = {{1, 1}, {16, 70}, {16, 70}, {12, 16}},
         [FAMILY_NARROW] = {{1, 3}, {8, 17}, {8, 17}, {24, 36}},
+        [FAMILY_FUNNEL] = {{1, 2}, {16, 70}, {1, 6}, {0, 30}},
     };
     Case c = {between(seed, 1, 3)};
     c.groups = between(seed, ranges[family].groups[0], ranges[family].groups[1]);
@@ -48,7 +50,10 @@ static Case random_case(Family family, unsigned *seed)
         *axis = (WindowAxis){3, 1, 1};
         if (family != FAMILY_WINOGRAD) {
             axis->size = between(seed, family == FAMILY_NARROW ? 3 : 1, 4);
-            axis->stride = between(seed, 1, family == FAMILY_NARROW ? 2 : 3);
+            axis->stride = between(seed, 1,
+                                   family == FAMILY_FUNNEL   ? 1
+                                   : family == FAMILY_NARROW ? 2
+                                                             : 3);
             axis->dilation = between(seed, 1, 2);
         }
         axis->before = between(seed, 0, 2);
