@@ -192,6 +192,11 @@ Operand operand_whole(Arena *arena, const Plan *plan, int buffer);
 /* For each input, whether a step reads it or it is returned. */
 const bool *plan_inputs_read(Arena *arena, const Plan *plan);
 
+static inline int64_t operand_row_bytes(const Operand *operand)
+{
+    return operand->dims[operand->rank - 1] * dtype_size(operand->dtype);
+}
+
 /* The step that feeds this one, with its reads. */
 Step step_feeder(const Step *step);
 

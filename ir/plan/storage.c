@@ -57,6 +57,15 @@ bool buffer_never_changes(const Plan *plan, int index)
                     compare_ints);
 }
 
+bool plan_has_remote_variable(const Plan *plan)
+{
+    FOR_EACH (variable, plan->variables) {
+        if (port_is_remote(&variable))
+            return true;
+    }
+    return false;
+}
+
 bool step_is_io(const Plan *plan, const Step *step)
 {
     return !step->blocks[0] &&

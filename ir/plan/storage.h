@@ -20,6 +20,7 @@ bool port_is_sharded(const Port *variable);
 /* Whether it is off chip or sharded, so that it must be brought in before use. */
 bool port_is_remote(const Port *variable);
 bool buffer_is_remote(const Plan *plan, int buffer);
+bool plan_has_remote_variable(const Plan *plan);
 
 /* Whether the step reads or writes such a buffer itself. */
 bool step_is_io(const Plan *plan, const Step *step);

@@ -7,15 +7,17 @@
 
 typedef struct StageRunner {
     const Runner *runner;
-    const TileCode *(*code)(const void *prepared);
-    void (*ready)(const void *prepared,
-                  const Frame *frame); /* Optional: before any worker starts. */
+    const TileCode *(*code)(const void *prepared); /* NULL if it can only be the first stage. */
+    /* The next two are optional. One comes before any worker starts, and one for each. */
+    void (*ready)(const void *prepared, const Frame *frame);
     void (*begin)(const TileJob *job, Worker worker);
     void (*run_rows)(TileJob *job, Worker worker, Range rows);
+    Status (*conclude)(const void *prepared, const Frame *frame); /* Optional: when all are done. */
 } StageRunner;
 
 extern const StageRunner tile_stage;
 extern const StageRunner matmul_stage;
 extern const StageRunner conv_stage;
+extern const StageRunner take_stage;
 
 #endif

@@ -1,6 +1,7 @@
 /* A large result whose only reader takes it row by row need never exist whole: the two steps can
  * take turns on a band of rows that stays in cache. So attention's scores go from one product
- * through the softmax into the next, and one convolution's result into the next one's windows. */
+ * through the softmax into the next, one convolution's result into the next one's windows, and
+ * gathered rows into their sums. */
 #include "ir/passes/codegen/chain.h"
 
 #include <math.h>
@@ -13,6 +14,8 @@
 enum {
     SMALLEST_CHAINED_BYTES = 1 << 20, /* A smaller result stays in the L2 caches as it is. */
     FEWEST_CHAINED_ROWS = 512,        /* Threads can only share rows. */
+    FEWEST_SHARED_BATCHES = 128,
+    SHORTEST_TAKEN_ROW_BYTES = 32,
     LONGEST_ROW_BYTES = 64 << 10,
     BAND_BYTES = 192 << 10,
     LARGEST_WINDOW_BAND_BYTES = 2 * BAND_BYTES,
@@ -28,8 +31,10 @@ enum {
 typedef struct Chainer {
     Arena *arena;
     Plan *plan;
-    int *uses;      /* By buffer. */
-    Step **writers; /* Likewise. */
+    bool chains_takes;        /* Only a take of its own can leave its table off chip. */
+    const Step *last_ordered; /* Of the steps that can fail or have an effect. */
+    int *uses;                /* By buffer. */
+    Step **writers;           /* Likewise. */
 } Chainer;
 
 static bool is_whole_in_order(const Plan *plan, const Operand *operand)
@@ -49,7 +54,7 @@ static int64_t row_length(const Operand *operand)
 
 static int64_t result_row_bytes(const Step *feeder)
 {
-    return row_length(feeder->writes.items) * dtype_size(feeder->writes.items->dtype);
+    return operand_row_bytes(feeder->writes.items);
 }
 
 /* Of one batch. */
@@ -73,17 +78,39 @@ static bool has_own_kernels(const Step *step)
     return !c.prefers_onednn && c.method != CONV_WINOGRAD;
 }
 
-/* Only a convolution keeps column totals for each thread however its rows are divided. */
-static bool can_run_in_bands(const Step *step)
+static bool can_run_in_bands(const Step *step, bool may_have_totals)
 {
     if (!has_own_kernels(step))
         return false;
     for (int i = 0; i < step->tile->count; i++) {
         const TileInstruction *instruction = &step->tile->instructions[i];
-        if (instruction->text || (instruction->op == TILE_REDUCE_ROWS && step->kind != STEP_CONV))
+        if (instruction->text || (instruction->op == TILE_REDUCE_ROWS && !may_have_totals))
             return false;
     }
     return true;
+}
+
+static bool can_make_bands(const Chainer *c, const Step *step)
+{
+    if (step->kind != STEP_TAKE)
+        return can_run_in_bands(step, step->kind == STEP_CONV);
+    return c->chains_takes && result_row_bytes(step) >= SHORTEST_TAKEN_ROW_BYTES;
+}
+
+static int64_t batch_count(const TileProgram *tile)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < tile->rank - 2; axis++)
+        count *= tile->dims[axis];
+    return count;
+}
+
+/* A convolution keeps column totals for each thread. A tile step's threads need whole batches. */
+static bool can_take_bands(const Step *step)
+{
+    bool has_many_batches =
+        step->kind == STEP_TILE && batch_count(step->tile) >= FEWEST_SHARED_BATCHES;
+    return can_run_in_bands(step, step->kind == STEP_CONV || has_many_batches);
 }
 
 static bool chain_slides(const Step *step)
@@ -121,9 +148,11 @@ static bool takes_rows(const Step *step, int read, const Step *feeder)
 static bool can_feed(const Chainer *c, const Step *feeder, const Step *step, int read)
 {
     const Operand *taken = &step->reads.items[read];
-    return can_run_in_bands(feeder) && can_run_in_bands(step) && feeder->writes.count == 1 &&
-           feeder->writes.items[0].updates == NO_OPERAND && takes_rows(step, read, feeder) &&
-           is_whole_in_order(c->plan, feeder->writes.items) && is_whole_in_order(c->plan, taken) &&
+    bool keeps_order = !feeder->can_fail || feeder == c->last_ordered;
+    return keeps_order && can_make_bands(c, feeder) && can_take_bands(step) &&
+           feeder->writes.count == 1 && feeder->writes.items[0].updates == NO_OPERAND &&
+           takes_rows(step, read, feeder) && is_whole_in_order(c->plan, feeder->writes.items) &&
+           is_whole_in_order(c->plan, taken) &&
            row_length(feeder->writes.items) == row_length(taken);
 }
 
@@ -186,6 +215,7 @@ static void attach(Chainer *c, Step *feeder, Step *step, int read, int64_t rows)
     step->reads = reads;
     feeder->reads = (Operands){0};
 
+    step->can_fail |= feeder->can_fail;
     step->flops += feeder->flops;
     step->workspace_bytes +=
         feeder->workspace_bytes - bytes_of_bands(feeder) + bytes_of_bands(step);
@@ -231,6 +261,8 @@ static void chain_block(Chainer *c, Block *block)
         FOR_EACH_BLOCK (inner, step)
             chain_block(c, inner);
         find_feeder(c, step);
+        if (step->can_fail || step->has_effect)
+            c->last_ordered = step;
         FOR_EACH (write, step->writes)
             c->writers[write.buffer] = step;
     }
@@ -245,7 +277,8 @@ static void chain_block(Chainer *c, Block *block)
 
 void chain_steps(Arena *arena, Plan *plan)
 {
-    Chainer chainer = {arena, plan, NEW_ARRAY(arena, int, plan->buffers.count),
-                       NEW_ARRAY(arena, Step *, plan->buffers.count)};
+    Chainer chainer = {arena, plan, !plan_has_remote_variable(plan),
+                       .uses = NEW_ARRAY(arena, int, plan->buffers.count),
+                       .writers = NEW_ARRAY(arena, Step *, plan->buffers.count)};
     chain_block(&chainer, &plan->main);
 }

@@ -118,10 +118,7 @@ static void place_block(Placer *p, Block *block)
 
 void place_variables(Arena *arena, Plan *plan)
 {
-    bool any_is_remote = false;
-    FOR_EACH (variable, plan->variables)
-        any_is_remote |= port_is_remote(&variable);
-    if (!any_is_remote)
+    if (!plan_has_remote_variable(plan))
         return;
 
     Placer p = {arena, plan, NEW_ARRAY(arena, Residence, plan->buffers.count)};

@@ -25,6 +25,7 @@ typedef struct Chain {
     int count;
     int64_t rows;
     int64_t band_rows;
+    int64_t granule; /* Of the workers' shares. */
     int64_t line_pixels;
     int64_t image_pixels; /* No band spans two images of a window. */
     bool mixes_lanes;
@@ -51,7 +52,8 @@ static void begin_turn(Turn *turn, const Stage *stage, const Frame *frame, Worke
     turn->job = (TileJob){stage->code, &turn->frame, stage->prepared};
     turn->worker = (Worker){0, 1, worker.scratch + stage->scratch};
     turn->held = (Range){0};
-    stage->runner->begin(&turn->job, turn->worker);
+    if (stage->runner->begin)
+        stage->runner->begin(&turn->job, turn->worker);
 }
 
 static Range rows_taken(const Stage *stage, Range rows)
@@ -110,7 +112,7 @@ static void work(void *context, Worker worker)
     Turn turns[LONGEST_CHAIN];
     for (int i = 0; i < chain->count; i++)
         begin_turn(&turns[i], &chain->stages[i], job->frame, worker);
-    Range share = worker_share(worker, chain->rows, 1);
+    Range share = worker_share(worker, chain->rows, chain->granule);
     while (share.start < share.end) {
         Range band = next_band(chain, share.start, share.end);
         run_band(chain, turns, worker.scratch, band);
@@ -127,8 +129,14 @@ static Status run(const Step *step, const void *prepared, const Frame *frame)
         if (stage->runner->ready)
             stage->runner->ready(stage->prepared, &own);
     }
-    TileJob job = {chain->stages[0].code, frame, chain, chain->mixes_lanes ? 0 : chain->rows};
-    return tile_run_job(&job, frame->threads, work);
+    int64_t granules = chain->mixes_lanes ? 0 : chain->rows / chain->granule;
+    Status status = tile_run_job(&(TileJob){chain->stages[0].code, frame, chain, granules},
+                                 frame->threads, work);
+    const Stage *first = &chain->stages[chain->count - 1];
+    if (status != STATUS_OK || !first->runner->conclude)
+        return status;
+    Frame own = stage_frame(frame, first);
+    return first->runner->conclude(first->prepared, &own);
 }
 
 /* `scratch` and `shared` are how much of each the later stages have taken. */
@@ -137,11 +145,13 @@ static Stage prepare_stage(Loader *loader, const Step *step, size_t *scratch, si
     Loader before = *loader;
     loader->threads = 1;
     loader->scratch_bytes = loader->shared_bytes = 0;
-    Stage stage = {step->kind == STEP_TILE     ? &tile_stage
-                   : step->kind == STEP_MATMUL ? &matmul_stage
-                                               : &conv_stage};
+    static const StageRunner *const runners[STEP_KIND_COUNT] = {[STEP_TILE] = &tile_stage,
+                                                                [STEP_MATMUL] = &matmul_stage,
+                                                                [STEP_CONV] = &conv_stage,
+                                                                [STEP_TAKE] = &take_stage};
+    Stage stage = {runners[step->kind]};
     stage.prepared = stage.runner->runner->prepare(loader, step);
-    stage.code = stage.runner->code(stage.prepared);
+    stage.code = stage.runner->code ? stage.runner->code(stage.prepared) : NULL;
     stage.scratch = scratch_claim(scratch, (int64_t)loader->scratch_bytes);
     stage.shared = scratch_claim(shared, (int64_t)loader->shared_bytes);
     before.cleanups = loader->cleanups;
@@ -156,11 +166,14 @@ static Stage prepare_stage(Loader *loader, const Step *step, size_t *scratch, si
 /* `first` is the step that runs first. */
 static void measure_rows(Chain *chain, const Step *first)
 {
-    chain->rows = chain->stages[0].code->batches * chain->stages[0].code->rows;
+    const TileCode *last = chain->stages[0].code;
+    chain->rows = last->batches * last->rows;
+    /* Totals that the threads do not keep apart are each one's own, for whole batches. */
+    chain->granule = last->totals_slots.count > 0 && !last->has_private_totals ? last->rows : 1;
     chain->line_pixels = first->kind == STEP_CONV ? step_convolution(first).out[2] : 1;
     chain->image_pixels = chain->rows;
     for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
-        chain->mixes_lanes |= stage->code->mixes_lanes;
+        chain->mixes_lanes |= stage->code && stage->code->mixes_lanes;
         if (stage->window) {
             chain->line_pixels = stage->window->out[2];
             chain->image_pixels = chain->rows / stage->window->batch;
@@ -182,7 +195,7 @@ static const void *prepare(Loader *loader, const Step *step)
         Stage *stage = &chain->stages[chain->count++];
         *stage = prepare_stage(loader, step, &scratch, &shared);
         stage->band_buffer = step->writes.items->buffer;
-        stage->row_bytes = stage->code->columns * dtype_size(step->writes.items->dtype);
+        stage->row_bytes = operand_row_bytes(step->writes.items);
         stage->band = scratch_claim(&scratch, rows * stage->row_bytes);
     }
     measure_rows(chain, step);

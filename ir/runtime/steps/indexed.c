@@ -5,7 +5,7 @@ enum {
     LARGEST_PREFETCHED_TABLE = 32 << 10
 };
 
-static Cube cube_of(const Frame *frame, const Operand *operand)
+Cube operand_cube(const Frame *frame, const Operand *operand)
 {
     Cube cube = {operand_data(frame, operand)};
     for (int axis = 0; axis < 3; axis++)
@@ -17,9 +17,9 @@ Indexing indexing_for(const Frame *frame, const Operand *table, const Operand *i
                       const Operand *dense)
 {
     return (Indexing){
-        .table = cube_of(frame, table),
-        .indices = cube_of(frame, indices),
-        .dense = cube_of(frame, dense),
+        .table = operand_cube(frame, table),
+        .indices = operand_cube(frame, indices),
+        .dense = operand_cube(frame, dense),
         .dims = dense->dims,
         .table_rows = table->dims[1],
         .index_size = dtype_size(indices->dtype),

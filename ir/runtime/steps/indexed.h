@@ -27,6 +27,8 @@ typedef struct Indexing {
     atomic_bool *has_stray; /* Only if negative indices count from the end. */
 } Indexing;
 
+Cube operand_cube(const Frame *frame, const Operand *operand);
+
 Indexing indexing_for(const Frame *frame, const Operand *table, const Operand *indices,
                       const Operand *dense);
 

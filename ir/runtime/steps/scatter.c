@@ -7,24 +7,28 @@
 enum {
     /* Threads that split a shorter row take cache lines from each other. */
     ROW_GRANULE_BYTES = 256,
+    SHORTEST_SHARE_OF_A_ROW = 2 * ROW_GRANULE_BYTES,
     COLUMN_GRANULE = 16,
     LONGEST_LINE = 4096,
     SHORTEST_LINE_ACROSS = 8
 };
 
-static void scatter_rows(const Indexing *job, int64_t o, Range columns)
+/* Only into the `owned` rows of the table. */
+static void scatter_rows(const Indexing *job, int64_t o, Range owned, Range columns)
 {
     int size = job->size;
     Kernel kernel = job->mode == SCATTER_SET
                         ? job->kernels->copy[size]
                         : combining_kernel(job->kernels, job->dtype, job->mode);
     for (int64_t k = 0; k < job->dims[1]; k++) {
-        Matrix place = {table_at(job, o, k, columns.start), 0, size};
+        int64_t index = index_at(cube_at(&job->indices, o, k, columns.start), job->index_size);
+        if (index < owned.start || index >= owned.end)
+            continue;
+        Matrix place = {cube_at(&job->table, o, index, columns.start), 0, size};
         Matrix update = {cube_at(&job->dense, o, k, columns.start), 0, job->dense.strides[2]};
+        call_binary(kernel, place, job->mode == SCATTER_SET ? update : place, update, 1,
+                    range_length(columns));
         worker_poll();
-        if (place.data)
-            call_binary(kernel, place, job->mode == SCATTER_SET ? update : place, update, 1,
-                        columns.end - columns.start);
     }
 }
 
@@ -156,12 +160,17 @@ static void scatter_along(const Indexing *job, LineLoop loop, int64_t o, Range c
     }
 }
 
-static void scatter_batch(const Indexing *job, LineLoop loop, int64_t o, Range columns)
+static bool scatters_rows(const Indexing *job)
 {
     ptrdiff_t step = job->dense.strides[2];
+    return indexes_long_rows(job) && (step == job->size || step == 0);
+}
+
+static void scatter_batch(const Indexing *job, LineLoop loop, int64_t o, Range owned, Range columns)
+{
     prefetch_next_table(job, o);
-    if (indexes_long_rows(job) && (step == job->size || step == 0)) {
-        scatter_rows(job, o, columns);
+    if (scatters_rows(job)) {
+        scatter_rows(job, o, owned, columns);
     } else if (loop && job->dims[2] < SHORTEST_LINE_ACROSS) {
         scatter_along(job, loop, o, columns);
     } else if (loop) {
@@ -169,25 +178,29 @@ static void scatter_batch(const Indexing *job, LineLoop loop, int64_t o, Range c
     } else {
         /* Complex numbers are rare here, and call a kernel for each element. */
         for (int64_t i = columns.start; i < columns.end; i++)
-            scatter_rows(job, o, (Range){i, i + 1});
+            scatter_rows(job, o, owned, (Range){i, i + 1});
     }
 }
 
-/* Updates to one place must stay in order, so workers never divide the indexed axis. */
+/* Updates to one place must stay in order, so workers never divide the updates. They divide
+ * the places instead. */
 static void scatter_share(void *context, Worker worker)
 {
     const Indexing job = *(const Indexing *)context;
     Range batches = {0, job.dims[0]};
     Range columns = {0, job.dims[2]};
+    Range owned = {0, job.table_rows};
     if (job.dims[0] >= worker.count)
         batches = worker_share(worker, job.dims[0], 1);
+    else if (scatters_rows(&job) && job.dims[2] * job.size / worker.count < SHORTEST_SHARE_OF_A_ROW)
+        owned = worker_share(worker, job.table_rows, 1);
     else
         columns =
             worker_share(worker, job.dims[2],
                          indexes_long_rows(&job) ? ROW_GRANULE_BYTES / job.size : COLUMN_GRANULE);
     LineLoop loop = loop_for(&job);
     for (int64_t o = batches.start; o < batches.end && columns.start < columns.end; o++)
-        scatter_batch(&job, loop, o, columns);
+        scatter_batch(&job, loop, o, owned, columns);
 }
 
 static Status run(const Step *step, const void *prepared, const Frame *frame)

@@ -1,6 +1,7 @@
 /* STEP_TAKE */
 #include <string.h>
 
+#include "ir/runtime/stage.h"
 #include "ir/runtime/steps/indexed.h"
 
 enum {
@@ -148,11 +149,10 @@ static bool takes_packed_rows(const Indexing *job)
            (job->indices.strides[2] == 0 && job->table.strides[2] == job->size);
 }
 
-static void take_share(void *context, Worker worker)
+/* The picks are numbered through all batches. */
+static void take_picks(const Indexing *job, Range share)
 {
-    const Indexing *job = context;
     int64_t count = job->dims[1];
-    Range share = worker_share(worker, job->dims[0] * count, 1);
     for (int64_t o = share.start / count; o * count < share.end; o++) {
         Range picks = {max_int(share.start - o * count, 0), min_int(share.end - o * count, count)};
         prefetch_next_table(job, o);
@@ -163,6 +163,12 @@ static void take_share(void *context, Worker worker)
         else
             take_elements(job, o, picks);
     }
+}
+
+static void take_share(void *context, Worker worker)
+{
+    const Indexing *job = context;
+    take_picks(job, worker_share(worker, job->dims[0] * job->dims[1], 1));
 }
 
 /* Consecutive rows of the table, in bytes from the start of a batch. */
@@ -225,29 +231,70 @@ static void take_runs(void *context, Worker worker)
     }
 }
 
-static Status report_first_stray(const Step *step, const Indexing *job, Error *error)
+static Status report_first_stray(const Step *step, const Frame *frame)
 {
     const Operand *indices = &step->reads.items[1];
-    const int64_t bounds[] = {-job->table_rows, job->table_rows - 1};
+    const int64_t rows = step->reads.items[0].dims[1];
+    const int64_t bounds[] = {-rows, rows - 1};
     const int64_t *dims = indices->dims;
+    Cube cube = operand_cube(frame, indices);
     for (int64_t at = 0;; at++) {
         const char *element =
-            cube_at(&job->indices, at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]);
-        int64_t index = index_at(element, job->index_size);
+            cube_at(&cube, at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]);
+        int64_t index = index_at(element, dtype_size(indices->dtype));
         if (index < bounds[0] || index > bounds[1])
-            return fail_outside(error, step->text, indices->dtype, index, bounds);
+            return fail_outside(frame->error, step->text, indices->dtype, index, bounds);
     }
+}
+
+static Indexing job_for(const Step *step, const Frame *frame, atomic_bool *has_stray)
+{
+    Indexing job =
+        indexing_for(frame, &step->reads.items[0], &step->reads.items[1], step->writes.items);
+    job.has_stray = step->text ? has_stray : NULL;
+    return job;
 }
 
 static Status run(const Step *step, const void *prepared, const Frame *frame)
 {
     (void)prepared;
-    Indexing job =
-        indexing_for(frame, &step->reads.items[0], &step->reads.items[1], step->writes.items);
     atomic_bool has_stray = false;
-    job.has_stray = step->text ? &has_stray : NULL;
+    Indexing job = job_for(step, frame, &has_stray);
     run_indexing(frame, &job, takes_long_runs(&job) ? take_runs : take_share);
-    return has_stray ? report_first_stray(step, &job, frame->error) : STATUS_OK;
+    return has_stray ? report_first_stray(step, frame) : STATUS_OK;
 }
 
 const Runner take_runner = {.run = run};
+
+/* A stage's workers meet only in the shared scratch. */
+static atomic_bool *stray_flag(const Frame *frame)
+{
+    return (atomic_bool *)(void *)frame->shared;
+}
+
+static const void *prepare_stage(Loader *loader, const Step *step)
+{
+    loader_reserve_shared(loader, sizeof(atomic_bool));
+    return step;
+}
+
+static void ready_stage(const void *step, const Frame *frame)
+{
+    (void)step;
+    *stray_flag(frame) = false;
+}
+
+static void run_rows(TileJob *stage, Worker worker, Range rows)
+{
+    (void)worker;
+    Indexing job = job_for(stage->prepared, stage->frame, stray_flag(stage->frame));
+    take_picks(&job, rows);
+}
+
+static Status conclude_stage(const void *step, const Frame *frame)
+{
+    return *stray_flag(frame) ? report_first_stray(step, frame) : STATUS_OK;
+}
+
+const StageRunner take_stage = {&(const Runner){prepare_stage}, .ready = ready_stage,
+                                .run_rows = run_rows, .conclude = conclude_stage};

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "ir/driver/artifact.h"
-#include "tests/support/run.h"
+#include "tests/support/shorthand.h"
 #include "tests/support/suite.h"
 
 enum {
@@ -19,6 +19,9 @@ static const struct {
     {"int32", 1, "[0, 1, 2, 3, 4]"},
     {"int64", 1, "[0, 1, 2, 3, 4]"},
     {"int64", 2, "[0, 0, 1, 1, 2, 2, 3, 3, 4, 4]"},
+    {"int32", 8,
+     "[0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2,"
+     " 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4]"},
 };
 
 static Model *compile_gather(Arena *arena, int which)
@@ -69,8 +72,26 @@ START_TEST(the_first_stray_index_fails_the_run)
     arena_free(&arena);
 }
 
+START_TEST(so_it_does_in_a_chain)
+{
+    Arena arena = {0};
+    int widest = COUNT_OF(cases) - 1;
+    Model *model = model_compile(shorthand("input t int32[%d,%d]; input i int32[%d];"
+                                           "g = gather t i; y = max g {'axis': 1}; return y",
+                                           ROWS, cases[widest].width, COUNT),
+                                 &(Setup){.threads = 2});
+    ck_assert_int_eq(step_chain_length(artifact_plan(model->artifact)->main.steps.items[0]), 2);
+    assert_run_fails(model, inputs_ending_in(&arena, widest, "-6, 5"), NULL, STATUS_RUN_FAILED,
+                     "gather (g): index -6 is outside [-5, 4]");
+    model_run(model, inputs_ending_in(&arena, widest, "-1, 0"), NULL);
+    ck_assert_double_eq(tensor_at(model_output(model, "y"), COUNT - 2), ROWS - 1);
+    model_free(model);
+    arena_free(&arena);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, negative_indices_count_from_the_end, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, the_first_stray_index_fails_the_run, 0, COUNT_OF(cases));
+    tcase_add_test(tests, so_it_does_in_a_chain);
 }

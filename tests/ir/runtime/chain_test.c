@@ -124,9 +124,9 @@ START_TEST(a_band_suits_the_stage_with_the_longest_rows)
 START_TEST(a_bottleneck_stays_unchained)
 {
     Trial trial = {DTYPE_FLOAT32};
-    trial.program = "input i int32[16384]; input j int32[2]; input table float32[10,64]; input a "
-                    "float32[64,16];"
-                    "input b float32[16,64]; x = gather table i; p = matmul x a; q = matmul p b;"
+    trial.program = "input i int32[4096]; input j int32[2]; input table float32[10,256];"
+                    "input a float32[64,16]; input b float32[16,64]; g = gather table i;"
+                    "x = reshape g {'shape': [16384, 64]}; p = matmul x a; q = matmul p b;"
                     "y = gather q j; return y";
     Model *model = trial_compile(&trial, &(Setup){"{'memory_budget_bytes': 6000000}"});
     ck_assert_int_eq(longest_chain(&artifact_plan(model->artifact)->main), 1);
@@ -244,9 +244,54 @@ START_TEST(a_window_stays_unchained_if_shares_would_overlap_much)
     trial_free(&trial);
 }
 
+/* Bags and their size. Some have enough indices for the take to check them itself, and some are
+ * longer than a band. */
+static const int64_t bags[][2] = {{1031, 11}, {6007, 11}, {129, 1601}};
+
+enum {
+    TABLE_ROWS = 5,
+    TABLE_COLUMNS = 37
+};
+
+static Plain gathered_rows(Trial *trial, const int64_t *sizes, Plain *picks)
+{
+    Plain table = trial_input(trial, "table", SHAPE(TABLE_ROWS, TABLE_COLUMNS));
+    *picks = trial_input(trial, "picks", SHAPE(sizes[0], sizes[1]));
+    Plain rows = plain_zeros(&trial->arena, SHAPE(sizes[0], sizes[1], TABLE_COLUMNS));
+    for (int64_t i = 0; i < shape_count(&rows.shape); i++) {
+        int64_t row = ((int64_t)picks->at[i / TABLE_COLUMNS] + TABLE_ROWS) % TABLE_ROWS;
+        rows.at[i] = table.at[row * TABLE_COLUMNS + i % TABLE_COLUMNS];
+    }
+    return rows;
+}
+
+START_TEST(gathered_rows_go_straight_into_their_sums)
+{
+    Trial trial = {DTYPE_INT32, 0,
+                   "g = gather table picks; y = sum g {'axis': 1, 'keepdims': true}; return y"};
+    Plain picks;
+    Plain rows = gathered_rows(&trial, bags[_i], &picks);
+    assert_chained(&trial, 2);
+    assert_trial(&trial, "y", plain_reduce(&trial.arena, plain_add, rows, 1));
+    trial_free(&trial);
+}
+
+START_TEST(gathered_rows_go_straight_into_a_product)
+{
+    Trial trial = {DTYPE_INT32, 0, "g = gather table picks; y = matmul g w; return y"};
+    Plain picks;
+    Plain rows = gathered_rows(&trial, bags[0], &picks);
+    Plain w = trial_input(&trial, "w", SHAPE(TABLE_COLUMNS, 9));
+    assert_chained(&trial, 2);
+    assert_trial(&trial, "y", plain_matmul(&trial.arena, rows, w));
+    trial_free(&trial);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, attention_never_stores_its_scores, 0, COUNT_OF(attentions));
+    tcase_add_loop_test(tests, gathered_rows_go_straight_into_their_sums, 0, COUNT_OF(bags));
+    tcase_add_test(tests, gathered_rows_go_straight_into_a_product);
     tcase_add_test(tests, a_softmax_may_be_a_stage_of_its_own);
     tcase_add_loop_test(tests, a_chain_runs_in_a_loop, 0, COUNT_OF(dtypes));
     tcase_add_test(tests, a_chain_reads_and_assigns_a_variable_that_is_off_chip);

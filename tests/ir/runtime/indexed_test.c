@@ -76,8 +76,40 @@ START_TEST(scattered_and_consecutive_indices_match_plain_loops)
     }
 }
 
+/* Three threads each take a part of the table, which is one batch. */
+START_TEST(rows_are_set_in_order_however_the_table_is_divided)
+{
+    enum {
+        MANY = 4001,
+        WIDTH = 37
+    };
+    Arena arena = {0};
+    unsigned seed = 5;
+    int32_t *indices = NEW_ARRAY(&arena, int32_t, MANY);
+    int last_pick[ROWS];
+    for (int k = 0; k < MANY; k++) {
+        indices[k] = k < ROWS ? k : rand_r(&seed) % ROWS;
+        last_pick[indices[k]] = k;
+    }
+    NamedTensor inputs[] = {small_numbers(&arena, "t", (Type){DTYPE_INT32, SHAPE(ROWS, WIDTH)}, 1),
+                            small_numbers(&arena, "u", (Type){DTYPE_INT32, SHAPE(MANY, WIDTH)}, 2),
+                            {"i", {{DTYPE_INT32, SHAPE(MANY)}, indices}}};
+    Model *model = model_compile(shorthand("input t int32[%d,%d]; input u int32[%d,%d];"
+                                           "input i int32[%d]; s = scatter_reduce u i t"
+                                           " {'axis': 0, 'reduction': 'none'}; return s",
+                                           ROWS, WIDTH, MANY, WIDTH, MANY),
+                                 &(Setup){.threads = 3});
+    model_run_tensors(model, (NamedTensors){inputs, COUNT_OF(inputs)}, NULL);
+    for (int64_t at = 0; at < ROWS * WIDTH; at++)
+        assert_element(model_output(model, "s"), at,
+                       tensor_at(inputs[1].tensor, last_pick[at / WIDTH] * WIDTH + at % WIDTH));
+    model_free(model);
+    arena_free(&arena);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, scattered_and_consecutive_indices_match_plain_loops, 0,
                         COUNT_OF(dtypes));
+    tcase_add_test(tests, rows_are_set_in_order_however_the_table_is_divided);
 }
