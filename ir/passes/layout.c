@@ -2,13 +2,11 @@
  *
  * Transposes sink past elementwise ops, reductions, slices and joins, and cancel where they meet,
  * so activations stay channels-last from one convolution to the next. Broadcasts sink too, so that
- * no element is computed twice. A matmul is turned round to suit its reader, and one with a vector
- * becomes a reduction. A convolution into very few features becomes an input gradient. */
+ * no element is computed twice. */
 #include "ir/ops/emit.h"
-#include "ir/ops/primitives/window.h"
+#include "ir/passes/layout_products.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewrite.h"
-#include "ir/plan/product.h"
 
 /* A matrix is often transposed for one use and updated as it is, and sinking would spread that. */
 enum {
@@ -20,25 +18,12 @@ static Value *source_of(const Value *view)
     return view->producer->in.items[0];
 }
 
-static Shape permutation_of(const Value *transposed)
-{
-    return attr_shape(transposed->producer, "permutation");
-}
-
 static Shape inverse_of(const Shape *permutation)
 {
     Shape inverse = {permutation->rank};
     for (int axis = 0; axis < permutation->rank; axis++)
         inverse.dims[permutation->dims[axis]] = axis;
     return inverse;
-}
-
-static Value *transpose_matrices(Builder *b, Value *x)
-{
-    Shape swap = {rank_of(x)};
-    for (int axis = 0; axis < swap.rank; axis++)
-        swap.dims[axis] = axis < swap.rank - 2 ? axis : 2 * swap.rank - 3 - axis;
-    return transpose_once(b, x, &swap);
 }
 
 static Value *with_rank(Builder *b, Value *x, int rank)
@@ -164,94 +149,12 @@ static Value *sink_past_movement(Builder *b, const Node *node)
     return transpose_once(b, moved, &permutation);
 }
 
-static bool has_transposed_matrices(const Value *x)
-{
-    return value_primitive(x) == PRIM_TRANSPOSE &&
-           permutation_of(x).dims[rank_of(x) - 1] != rank_of(x) - 1;
-}
-
-/* (A B)^T = B^T A^T */
-static Value *turn_product(Builder *b, const Node *matmul)
-{
-    Value *left = transpose_matrices(b, matmul->in.items[1]);
-    Value *right = transpose_matrices(b, matmul->in.items[0]);
-    return transpose_matrices(b,
-                              builder_add(b, node_like(b, matmul, VALUES(left, right))).items[0]);
-}
-
 static Value *merge_transpose(Builder *b, const Node *node)
 {
     Value *operand = node->in.items[0];
     Shape permutation = permutation_of(node_result(node));
     return value_primitive(operand) == PRIM_TRANSPOSE ? transpose_once(b, operand, &permutation)
                                                       : NULL;
-}
-
-/* Each element of a matrix times a column is a sum along one of its rows. */
-static Value *row_sums(Builder *b, Value *matrix, Value *row)
-{
-    Value *terms = ir_mul(b, ir_widen(b, matrix), ir_widen(b, row));
-    Value *sums = ir_reduce(b, PRIM_REDUCE_SUM, terms, 1U << (rank_of(matrix) - 1));
-    return ir_convert(b, sums, dtype_of(matrix));
-}
-
-/* The kernel reads its left factor with any strides, but has to repack a transposed right one.
- * Against a few rows, that repacking would be most of the work. */
-static bool turning_spares_a_transposition(const Value *left, const Value *right)
-{
-    enum {
-        FEW_ROWS = 32,
-        LARGE_SIDE = 256
-    };
-    return has_transposed_matrices(right) && dim_of(left, -2) <= FEW_ROWS &&
-           dim_of(right, -2) >= LARGE_SIDE && dim_of(right, -1) >= LARGE_SIDE;
-}
-
-static bool is_thin(const Node *matmul)
-{
-    const Value *left = matmul->in.items[0];
-    const Value *right = matmul->in.items[1];
-    return product_is_thin(&(Product){
-        .dtype = dtype_of(left),
-        .batches = shape_count_between(shape_of(node_result(matmul)), 0, rank_of(left) - 2),
-        .rows = dim_of(left, -2),
-        .depth = dim_of(left, -1),
-        .columns = dim_of(right, -1),
-    });
-}
-
-static Value *lay_out_matmul(Builder *b, const Node *node, const bool *is_read_transposed)
-{
-    Value *left = node->in.items[0];
-    Value *right = node->in.items[1];
-    if (is_thin(node))
-        return NULL;
-    if (dim_of(right, -1) == 1 && !has_transposed_matrices(left))
-        return row_sums(b, left, transpose_matrices(b, right));
-    if (dim_of(left, -2) == 1 && has_transposed_matrices(right))
-        return transpose_matrices(b, row_sums(b, transpose_matrices(b, right), left));
-    bool is_column = dim_of(right, -1) == 1 && dim_of(left, -2) > 1;
-    return is_column || turning_spares_a_transposition(left, right) ||
-                   is_read_transposed[node_result(node)->id]
-               ? turn_product(b, node)
-               : NULL;
-}
-
-/* A few features leave most of each vector empty. An input gradient fills it with their taps. */
-static Value *lay_out_conv(Builder *b, const Node *node)
-{
-    enum {
-        MOST_FEATURES = 6,
-        FEWEST_CHANNELS = 16,
-        CHANNELS_A_FEATURE = 5 /* To repay adding up the taps' results. */
-    };
-    const Value *w = node->in.items[1];
-    int64_t channels = dim_of(w, -2);
-    int64_t features = dim_of(w, -1);
-    bool is_funnel = features <= MOST_FEATURES && channels >= FEWEST_CHANNELS &&
-                     channels >= CHANNELS_A_FEATURE * features;
-    bool is_pointwise = count_of(w) == channels * features;
-    return is_funnel && !is_pointwise ? ir_conv_as_adjoint(b, node) : NULL;
 }
 
 static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transposed)
@@ -269,7 +172,9 @@ static Value *lay_out(Builder *b, const Node *node, const bool *is_read_transpos
         return merge_transpose(b, node);
     if (primitive == PRIM_CONV)
         return lay_out_conv(b, node);
-    return primitive == PRIM_MATMUL ? lay_out_matmul(b, node, is_read_transposed) : NULL;
+    return primitive == PRIM_MATMUL
+               ? lay_out_matmul(b, node, is_read_transposed[node_result(node)->id])
+               : NULL;
 }
 
 static bool is_rearranged(const Value *x)

@@ -23,6 +23,11 @@ int *count_uses(const Module *module);
 /* Transposes `x`. If that is itself a transpose, the two become one. */
 Value *transpose_once(Builder *b, Value *x, const Shape *permutation);
 
+static inline Shape permutation_of(const Value *transposed)
+{
+    return attr_shape(transposed->producer, "permutation");
+}
+
 /* The number that fills a real tensor, or NaN. */
 double uniform_number(const Value *value);
 

@@ -29,6 +29,8 @@ static const Product products[] = {
     {1, 33, 4111, 18, false, true},
     {3, 2501, 3, 5},
     {1, 2501, 11, 3, true},
+    {5, 3, 131, 37, false, true},
+    {3, 41, 70, 2, false, true},
 };
 
 /* Each is stored, and fused with each kind of reduction. */

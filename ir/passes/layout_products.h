@@ -1,0 +1,14 @@
+/* The layout pass's rules for products. Each returns a faster form of the node, or NULL. */
+#ifndef GRAPHKILN_IR_PASSES_LAYOUT_PRODUCTS_H
+#define GRAPHKILN_IR_PASSES_LAYOUT_PRODUCTS_H
+
+#include "ir/core/builder.h"
+
+/* A matmul is turned round to suit its factors or its reader. One with a few vectors becomes a
+ * reduction. */
+Value *lay_out_matmul(Builder *b, const Node *node, bool is_read_transposed);
+
+/* A convolution into very few features becomes an input gradient. */
+Value *lay_out_conv(Builder *b, const Node *node);
+
+#endif
