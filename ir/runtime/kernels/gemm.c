@@ -26,24 +26,29 @@ typedef struct Stack {
     char *panel; /* Of B. */
 } Stack;
 
+/* A piece need not start a cache line, and then reaches into one more. */
+INLINE void fetch_piece(const char *piece)
+{
+    UNROLLED
+    for (int at = 0; at < PANEL_BYTES; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(piece + at, 0, 2);
+    __builtin_prefetch(piece + PANEL_BYTES - 1, 0, 2);
+}
+
 INLINE void copy_pieces(const char *source, ptrdiff_t stride, char *target, int64_t count)
 {
     for (; count > 0; count--, source += stride, target += PANEL_BYTES) {
+        fetch_piece(source + PIECES_FETCHED_AHEAD * stride);
         UNROLLED
-        for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-            __builtin_prefetch(source + PIECES_FETCHED_AHEAD * stride + at, 0, 2);
+        for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES)
             store(target + at, load(source + at));
-        }
     }
 }
 
 INLINE void fetch_pieces(const char *source, ptrdiff_t stride, int64_t count)
 {
-    for (; count > 0; count--, source += stride) {
-        UNROLLED
-        for (int at = 0; at < PANEL_BYTES; at += CACHE_LINE_BYTES)
-            __builtin_prefetch(source + at, 0, 2);
-    }
+    for (; count > 0; count--, source += stride)
+        fetch_piece(source);
 }
 
 INLINE void run_burst(Pace *pace)
