@@ -8,6 +8,8 @@ enum {
     CHANNEL_BLOCK_ELEMENTS = 4096,
     FEWEST_ROWS_A_WORKER = 3 * GEMM_ROWS,
     MOVING_COST = 4,
+    MOST_JOINED_CHANNELS = 4,
+    MOST_REPEATED_WEIGHTS = 1024,
 };
 
 typedef struct ConvStep {
@@ -106,6 +108,14 @@ static Status run(const Step *step, const void *prepared, const Frame *frame)
     return tile_run_job(&job, conv->workers, work);
 }
 
+static bool should_join_pixels(const Conv *conv, int64_t vector)
+{
+    const Convolution *c = &conv->shape;
+    return c->method == CONV_CHANNELWISE && c->axes[2].stride == 1 &&
+           c->channels <= min_int(MOST_JOINED_CHANNELS, vector / 2) && c->out[2] >= vector &&
+           conv->depth * c->channels <= MOST_REPEATED_WEIGHTS;
+}
+
 static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *x)
 {
     ConvStep *prepared = NEW(loader->arena, ConvStep);
@@ -119,9 +129,12 @@ static ConvStep *prepare_tiles(Loader *loader, const Step *step, const Operand *
         int64_t width = even_parts(conv->shape.channels, WIDEST_CHANNEL_BLOCK);
         conv->block_columns = min_int(conv->shape.channels, round_up(width, vector));
     }
+    if (step->kind == STEP_CONV && should_join_pixels(conv, vector))
+        conv->joined_pixels = vector;
     prepared->x = x;
-    conv_prepare_epilogue(conv, loader, step,
-                          step->kind == STEP_CONV && conv->shape.method != CONV_WINOGRAD);
+    bool kernel_can_finish =
+        step->kind == STEP_CONV && conv->shape.method != CONV_WINOGRAD && conv->joined_pixels == 1;
+    conv_prepare_epilogue(conv, loader, step, kernel_can_finish);
     return prepared;
 }
 
@@ -169,8 +182,8 @@ static const void *prepare_conv(Loader *loader, const Step *step)
     if (conv->shape.method == CONV_CHANNELWISE) {
         prepare_channelwise(conv);
         prepared->kernel = loader->kernels->lanes[conv->lane].depthwise;
-        prepared->weights =
-            weights_new(loader, w, weights_pack_depthwise, operand_count(w) * conv->size);
+        prepared->weights = weights_new(loader, w, weights_pack_depthwise,
+                                        operand_count(w) * conv->joined_pixels * conv->size);
     } else {
         prepared->weights = prepare_products(loader, conv, w);
     }

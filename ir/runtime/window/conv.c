@@ -7,6 +7,7 @@ enum {
 Conv conv_describe(const Loader *loader, const Step *step, DType lane)
 {
     Conv conv = {step_convolution(step), loader->kernels, lane, dtype_size(lane), .unit_parts = 1};
+    conv.joined_pixels = 1;
     conv.channels = conv.shape.channels / conv.shape.groups;
     conv.features = conv.shape.features / conv.shape.groups;
     conv.depth = convolution_depth(&conv.shape);

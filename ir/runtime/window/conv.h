@@ -20,6 +20,9 @@ typedef struct Conv {
     int64_t pixels;
     int64_t panel_columns;
     bool fetches_weights;
+    /* Where a pixel's channels would leave a vector mostly empty, so many pixels in a row are taken
+     * as one. The weights are repeated to match. */
+    int64_t joined_pixels;
     Epilogue epilogue; /* Of a step that has a tile program. */
 
     /* The workers form a grid, which divides a step's own units one way and pixels the other. */

@@ -199,7 +199,8 @@ static int64_t list_taps(const Conv *conv, const PixelRow *row, Tap *taps)
             for (int64_t k = inside[2].start; k < inside[2].end; k++) {
                 int64_t x = row->start[2] + k * c->axes[2].dilation;
                 /* A max pool has no weights, and may have more taps than any tensor could. */
-                uint64_t weight = (uint64_t)(first_tap + k) * (uint64_t)pixel_bytes;
+                uint64_t weight =
+                    (uint64_t)(first_tap + k) * (uint64_t)(pixel_bytes * conv->joined_pixels);
                 taps[count++] = (Tap){line + x * pixel_bytes, (ptrdiff_t)weight};
             }
         }
@@ -225,6 +226,22 @@ static void move_run(WindowRun *run, int64_t outputs, ptrdiff_t image_bytes)
     finish_move(&run->finish, outputs, 0);
 }
 
+static void visit_joined(WindowKernel kernel, WindowRun run, int64_t joined)
+{
+    int64_t bytes_left = run.pixels % joined * run.bytes;
+    run.pixels /= joined;
+    run.bytes *= joined;
+    run.image_step *= joined;
+    run.output_step *= joined;
+    run.overlapping_taps = 1;
+    kernel(&run);
+
+    move_run(&run, run.pixels, run.pixels * run.image_step);
+    run.pixels = bytes_left > 0;
+    run.bytes = bytes_left;
+    kernel(&run);
+}
+
 /* Like lines are taken together in narrow strips, from top to bottom, so that the inputs which they
  * share are still in the L1 cache. */
 static void visit_lines(const Sweep *sweep, WindowKernel kernel, WindowRun run, PixelRow row,
@@ -248,7 +265,10 @@ static void visit_lines(const Sweep *sweep, WindowKernel kernel, WindowRun run, 
             strip.pixels = min_int(widest, count - first);
             move_run(&strip, first, first * run.image_step);
             for (int64_t line = 0; line < lines; line++) {
-                kernel(&strip);
+                if (conv->joined_pixels > 1)
+                    visit_joined(kernel, strip, conv->joined_pixels);
+                else
+                    kernel(&strip);
                 worker_poll();
                 move_run(&strip, c->out[2], line_step);
             }

@@ -83,9 +83,10 @@ void weights_pack_depthwise(const Sweep *sweep, const Operand *from, const Frame
     const Conv *conv = sweep->conv;
     Range channels = worker_share(sweep->worker, conv->shape.channels, CACHE_LINE_BYTES);
     Matrix in = {operand_data(frame, from), operand_stride(from, 0), operand_stride(from, 2)};
-    Matrix out = {sweep->w, conv->shape.channels * conv->size, conv->size};
-    if (channels.start < channels.end)
-        copy_to_lanes(conv->kernels, from->dtype, matrix_at(out, 0, channels.start),
+    int64_t width = conv->shape.channels;
+    Matrix out = {sweep->w, conv->joined_pixels * width * conv->size, conv->size};
+    for (int64_t i = 0; i < conv->joined_pixels && channels.start < channels.end; i++)
+        copy_to_lanes(conv->kernels, from->dtype, matrix_at(out, 0, i * width + channels.start),
                       matrix_at(in, 0, channels.start), conv->depth, range_length(channels));
 }
 

@@ -23,7 +23,7 @@ void weights_mark_fresh(Weights *weights, const Frame *frame);
 /* Of the operand [taps, C/G, M]: one tap's matrix. */
 Matrix weights_of_tap(const Frame *frame, const Operand *operand, int64_t tap);
 
-/* As [taps, C], for a depthwise convolution. */
+/* As [taps, joined pixels, C], for a depthwise convolution. */
 void weights_pack_depthwise(const Sweep *sweep, const Operand *from, const Frame *frame);
 
 /* Each group's matrix, of `depth` by `columns`, is cut into panels with rows of whole vectors. */

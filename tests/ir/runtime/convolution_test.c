@@ -21,6 +21,7 @@ typedef enum Family {
     FAMILY_WINOGRAD,
     FAMILY_NARROW, /* And large enough for oneDNN. */
     FAMILY_FUNNEL, /* Without strides, so that it can be an input gradient. */
+    FAMILY_FILTER, /* Likewise, and of so few channels that pixels are joined. */
     FAMILY_COUNT
 } Family;
 
@@ -40,6 +41,7 @@ static Case random_case(Family family, unsigned *seed)
         [FAMILY_WINOGRAD] = {{1, 1}, {16, 70}, {16, 70}, {12, 16}},
         [FAMILY_NARROW] = {{1, 3}, {8, 17}, {8, 17}, {24, 36}},
         [FAMILY_FUNNEL] = {{1, 2}, {16, 70}, {1, 6}, {0, 30}},
+        [FAMILY_FILTER] = {{1, 4}, {1, 1}, {1, 1}, {14, 130}},
     };
     Case c = {between(seed, 1, 3)};
     c.groups = between(seed, ranges[family].groups[0], ranges[family].groups[1]);
@@ -50,10 +52,8 @@ static Case random_case(Family family, unsigned *seed)
         *axis = (WindowAxis){3, 1, 1};
         if (family != FAMILY_WINOGRAD) {
             axis->size = between(seed, family == FAMILY_NARROW ? 3 : 1, 4);
-            axis->stride = between(seed, 1,
-                                   family == FAMILY_FUNNEL   ? 1
-                                   : family == FAMILY_NARROW ? 2
-                                                             : 3);
+            int longest_stride = family == FAMILY_NARROW ? 2 : 3;
+            axis->stride = between(seed, 1, family >= FAMILY_FUNNEL ? 1 : longest_stride);
             axis->dilation = between(seed, 1, 2);
         }
         axis->before = between(seed, 0, 2);
