@@ -13,11 +13,12 @@ int64_t operand_count(const Operand *operand)
 ptrdiff_t operand_batch_offset(const Operand *operand, int64_t index)
 {
     int64_t offset = 0;
-    for (int axis = operand->rank - 3; axis >= 0 && index > 0; axis--) {
+    for (int axis = operand->rank - 3; axis > 0 && index > 0; axis--) {
         offset += index % operand->dims[axis] * operand->strides[axis];
         index /= operand->dims[axis];
     }
-    return offset * dtype_size(operand->dtype);
+    /* The outermost axis takes what is left, without a division. */
+    return (offset + index * operand->strides[0]) * dtype_size(operand->dtype);
 }
 
 bool operands_share_storage(const Plan *plan, const Operand *first, const Operand *second)

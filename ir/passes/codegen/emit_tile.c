@@ -14,11 +14,6 @@ enum {
     TILE_ELEMENTS = 1024
 };
 
-enum {
-    LARGEST_TINY_MATRIX = 36,
-    FEWEST_TINY_MATRICES = 64
-};
-
 typedef struct TileBuilder {
     Emitter *e;
     const Group *group;
@@ -174,13 +169,13 @@ static int hidden_contiguous_axis(const TileBuilder *t)
     return -1;
 }
 
-/* No tile spans two matrices, so many tiny ones are better taken across. */
 static int axis_across_tiny_matrices(const TileBuilder *t)
 {
     const Shape *space = &t->space;
     int rows = space->rank - 2;
-    bool is_tiny = space->dims[rows] * space->dims[rows + 1] <= LARGEST_TINY_MATRIX;
-    return is_tiny && rows > 0 && space->dims[rows - 1] >= FEWEST_TINY_MATRICES ? rows - 1 : -1;
+    bool is_across = rows > 0 && are_many_tiny_matrices(space->dims[rows - 1],
+                                                        space->dims[rows] * space->dims[rows + 1]);
+    return is_across ? rows - 1 : -1;
 }
 
 /* An axis that would make better rows, if the program allows it, or -1. With it a tile uses the
@@ -190,20 +185,17 @@ static int better_rows(const TileBuilder *t)
     const Demands *demands = &t->group->demands;
     if (demands->matmul || demands->domain.rows || counts_elements(t))
         return -1;
-    int axis = demands->domain.columns ? -1 : hidden_contiguous_axis(t);
+    int axis = hidden_contiguous_axis(t);
     return axis >= 0 ? axis : axis_across_tiny_matrices(t);
 }
 
 static void move_axis_to_rows(TileBuilder *t, int axis)
 {
     int rows = t->space.rank - 2;
-    int64_t order[SHAPE_CAPACITY];
-    for (int i = 0; i < t->space.rank; i++)
-        order[i] = i == axis ? rows : i == rows ? axis : i;
     for (int i = 0; i < t->reads.count; i++)
-        t->reads.items[i] = view_transpose(t->e->arena, t->reads.items[i], order);
+        t->reads.items[i] = view_swap_axes(t->e->arena, t->reads.items[i], axis, rows);
     for (int i = 0; i < t->writes.count; i++)
-        t->writes.items[i] = view_transpose(t->e->arena, t->writes.items[i], order);
+        t->writes.items[i] = view_swap_axes(t->e->arena, t->writes.items[i], axis, rows);
     t->space = view_shape(t->writes.items[0]);
 }
 

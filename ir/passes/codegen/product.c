@@ -26,7 +26,7 @@ static View add_product(Selector *s, View a, View b)
 
 static View transposed(Selector *s, View matrix)
 {
-    return view_transpose(s->arena, matrix, (int64_t[]){1, 0});
+    return view_swap_axes(s->arena, matrix, 0, 1);
 }
 
 /* Some rows of a matrix, as `parts` matrices. */
@@ -41,7 +41,7 @@ static View row_parts(Selector *s, View matrix, int64_t first, int64_t parts, in
 static View sum_of_parts(Selector *s, View a, View b, int64_t first, int64_t parts, int64_t depth)
 {
     View left = row_parts(s, transposed(s, a), first, parts, depth);
-    left = view_transpose(s->arena, left, (int64_t[]){0, 2, 1});
+    left = view_swap_axes(s->arena, left, 1, 2);
     View products = add_product(s, left, row_parts(s, b, first, parts, depth));
     View sum = parts > 1 ? select_reduction(s, PRIM_REDUCE_SUM, products, 1U << 0) : products;
     return select_reshape(s, sum, &SHAPE(a.dims[0], b.dims[1]));

@@ -2,6 +2,7 @@
  * neighbouring axes, and along rows that are short enough to keep in cache. */
 #include <math.h>
 
+#include "ir/passes/codegen/domain.h"
 #include "ir/passes/codegen/selector.h"
 
 enum {
@@ -75,6 +76,16 @@ static View reduce_rows(Selector *s, Primitive reduction, View view, int64_t len
     return reduce_rows(s, reduction, add_reduction(s, reduction, view, piece, 1), length / piece);
 }
 
+/* Only a reduction along rows leaves a tile free to go across the matrices. */
+static View reduce_columns(Selector *s, Primitive reduction, View view, int64_t length,
+                           int64_t inner)
+{
+    if (!are_many_tiny_matrices(view_count(view) / length / inner, length * inner))
+        return add_reduction(s, reduction, view, length, inner);
+    View turned = view_swap_axes(s->arena, view, view.rank - 2, view.rank - 1);
+    return reduce_rows(s, reduction, turned, length);
+}
+
 /* Reduces axes [first, end) to size 1. */
 static View reduce_run(Selector *s, Primitive reduction, View view, int first, int end)
 {
@@ -87,7 +98,7 @@ static View reduce_run(Selector *s, Primitive reduction, View view, int first, i
         shape_append(&regrouped, inner);
     view = select_reshape(s, view, &regrouped);
 
-    View reduced = inner > 1 ? add_reduction(s, reduction, view, length, inner)
+    View reduced = inner > 1 ? reduce_columns(s, reduction, view, length, inner)
                              : reduce_rows(s, reduction, view, length);
     for (int axis = first; axis < end; axis++)
         shape.dims[axis] = 1;

@@ -77,6 +77,14 @@ View view_transpose(Arena *arena, View view, const int64_t *permutation)
     return with_axes(arena, view, &axes);
 }
 
+View view_swap_axes(Arena *arena, View view, int first, int second)
+{
+    int64_t order[SHAPE_CAPACITY];
+    for (int axis = 0; axis < view.rank; axis++)
+        order[axis] = axis == first ? second : axis == second ? first : axis;
+    return view_transpose(arena, view, order);
+}
+
 View view_slice(Arena *arena, View view, const int64_t *start, const int64_t *step,
                 const Shape *shape)
 {

@@ -23,6 +23,7 @@ bool view_equal(View x, View y);
 View view_dense(Arena *arena, Stored *stored, const Shape *shape);
 View view_broadcast(Arena *arena, View view, const Shape *shape);
 View view_transpose(Arena *arena, View view, const int64_t *permutation);
+View view_swap_axes(Arena *arena, View view, int first, int second);
 extern const int64_t unit_steps[SHAPE_CAPACITY]; /* For a slice that skips nothing. */
 View view_slice(Arena *arena, View view, const int64_t *start, const int64_t *step,
                 const Shape *shape);

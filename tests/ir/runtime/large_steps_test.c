@@ -56,10 +56,10 @@ START_TEST(blocked_products_match_plain_loops)
     trial_free(&trial);
 }
 
-/* [outer, length, inner]: long, prime, short and tall. */
+/* [outer, length, inner]: long, prime, short, tall and tiny. */
 static const int64_t cubes[][3] = {
-    {1, 262144, 1}, {2, 100003, 1}, {3, 50257, 1}, {40001, 3, 1},
-    {1, 40001, 3},  {1, 5, 40001},  {1, 5, 1000},  {5, 301, 67},
+    {1, 262144, 1}, {2, 100003, 1}, {3, 50257, 1}, {40001, 3, 1}, {1, 40001, 3},
+    {1, 5, 40001},  {1, 5, 1000},   {5, 301, 67},  {9001, 4, 2},  {3001, 3, 11},
 };
 
 static double power_plus(double x, double y)
@@ -77,6 +77,31 @@ START_TEST(shared_reductions_match_plain_loops)
     Plain terms = plain_map(&trial.arena, power_plus, x, y);
     assert_trial(&trial, "terms", terms);
     assert_trial(&trial, "sums", plain_reduce(&trial.arena, plain_add, terms, 1));
+    trial_free(&trial);
+}
+
+static Plain with_axes_reversed(Arena *arena, Plain x)
+{
+    const int64_t *dims = x.shape.dims;
+    Plain y = plain_zeros(arena, SHAPE(dims[2], dims[1], dims[0]));
+    for (int64_t at = 0; at < shape_count(&x.shape); at++) {
+        int64_t line = at / dims[2];
+        y.at[(at % dims[2] * dims[1] + line % dims[1]) * dims[0] + line / dims[1]] = x.at[at];
+    }
+    return y;
+}
+
+/* The tile takes its rows from the axis along which the result lies. */
+START_TEST(reduced_rows_may_be_written_across)
+{
+    Trial trial = {DTYPE_FLOAT32};
+    Arena *arena = &trial.arena;
+    Plain x = trial_input(&trial, "x", SHAPE(45, 7, 131));
+    trial.program = "s = sum x {'axis': 2, 'keepdims': true}; d = sub x s;"
+                    "y = transpose d {'permutation': [2, 1, 0]}; return y s";
+    Plain sums = plain_reduce(arena, plain_add, x, 2);
+    assert_trial(&trial, "s", sums);
+    assert_trial(&trial, "y", with_axes_reversed(arena, plain_map(arena, plain_subtract, x, sums)));
     trial_free(&trial);
 }
 
@@ -103,5 +128,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, blocked_products_match_plain_loops, 0, COUNT_OF(products));
     tcase_add_loop_test(tests, shared_reductions_match_plain_loops, 0, COUNT_OF(cubes));
+    tcase_add_test(tests, reduced_rows_may_be_written_across);
     tcase_add_test(tests, narrow_extremes_are_found_in_every_part);
 }
