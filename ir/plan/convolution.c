@@ -57,7 +57,7 @@ static bool is_faster_on_onednn(const Convolution *c, StepKind kind)
     int64_t features = c->features / c->groups;
     bool is_narrow = features < WIDE_FEATURES;
     if (kind == STEP_CONV)
-        return is_narrow || channels < FEW_CHANNELS;
+        return is_narrow;
     if (kind == STEP_CONV_WEIGHT_GRADIENT && features < 2 * FEW_CHANNELS)
         return true;
     return is_narrow && (channels >= FEW_CHANNELS || c->groups > 1);
