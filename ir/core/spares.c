@@ -3,18 +3,21 @@
 #include <pthread.h>
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     SMALLEST_BYTES = 8 << 10,
-    SIZE_CLASSES = 64
+    MOST_SPARES = 128
 };
 
 typedef struct Spare {
-    struct Spare *next;
+    void *allocation;
+    size_t bytes;
 } Spare;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static Spare *by_size[SIZE_CLASSES];
+static Spare spares[MOST_SPARES]; /* The oldest is first. */
+static int spare_count;
 static size_t kept_bytes;
 static size_t allowed_bytes;
 
@@ -23,54 +26,53 @@ void spares_allow(size_t most_bytes)
     allowed_bytes = most_bytes;
 }
 
-/* NULL for a size that is not kept. */
-static Spare **list_of(size_t bytes)
+static bool may_keep(size_t bytes)
 {
-    bool is_kept = bytes >= SMALLEST_BYTES && bytes <= allowed_bytes && (bytes & (bytes - 1)) == 0;
-    return is_kept ? &by_size[__builtin_ctzll(bytes)] : NULL;
+    return bytes >= SMALLEST_BYTES && bytes <= allowed_bytes;
+}
+
+static void *remove_spare(int index)
+{
+    Spare spare = spares[index];
+    spare_count--;
+    memmove(spares + index, spares + index + 1, (size_t)(spare_count - index) * sizeof spare);
+    kept_bytes -= spare.bytes;
+    ASAN_UNPOISON_MEMORY_REGION(spare.allocation, spare.bytes);
+    return spare.allocation;
 }
 
 void *spares_take(size_t bytes)
 {
-    Spare **list = list_of(bytes);
-    if (!list)
+    if (!may_keep(bytes))
         return NULL;
     pthread_mutex_lock(&mutex);
-    Spare *spare = *list;
-    if (spare) {
-        *list = spare->next;
-        kept_bytes -= bytes;
-        ASAN_UNPOISON_MEMORY_REGION(spare, bytes);
-    }
+    int index = spare_count - 1;
+    while (index >= 0 && spares[index].bytes != bytes)
+        index--;
+    void *allocation = index >= 0 ? remove_spare(index) : NULL;
     pthread_mutex_unlock(&mutex);
-    return spare;
-}
-
-static bool keep(Spare **list, Spare *spare, size_t bytes)
-{
-    pthread_mutex_lock(&mutex);
-    bool has_room = kept_bytes + bytes <= allowed_bytes;
-    if (has_room) {
-        spare->next = *list;
-        *list = spare;
-        kept_bytes += bytes;
-        ASAN_POISON_MEMORY_REGION(spare + 1, bytes - sizeof *spare);
-    }
-    pthread_mutex_unlock(&mutex);
-    return has_room;
+    return allocation;
 }
 
 void spares_give(void *allocation, size_t bytes)
 {
-    Spare **list = list_of(bytes);
-    if (!list || !keep(list, allocation, bytes))
+    if (!may_keep(bytes)) {
         free(allocation);
+        return;
+    }
+    ASAN_POISON_MEMORY_REGION(allocation, bytes);
+    pthread_mutex_lock(&mutex);
+    while (spare_count == MOST_SPARES || kept_bytes + bytes > allowed_bytes)
+        free(remove_spare(0));
+    spares[spare_count++] = (Spare){allocation, bytes};
+    kept_bytes += bytes;
+    pthread_mutex_unlock(&mutex);
 }
 
 void spares_free_all(void)
 {
-    for (size_t bytes = SMALLEST_BYTES; bytes <= allowed_bytes; bytes *= 2) {
-        for (void *spare = spares_take(bytes); spare; spare = spares_take(bytes))
-            free(spare);
-    }
+    pthread_mutex_lock(&mutex);
+    while (spare_count > 0)
+        free(remove_spare(spare_count - 1));
+    pthread_mutex_unlock(&mutex);
 }

@@ -1,6 +1,6 @@
 /* Freed blocks, kept for the next request. malloc would give their pages back to the kernel, and
- * faulting them in again takes a fifth of a compile's time. Only powers of two are kept, which is
- * what arenas and writers grow by. */
+ * faulting them in again takes a fifth of a compile's time, and longer than a simple step. Requests
+ * tend to repeat their sizes exactly. The oldest blocks make room for new ones. */
 #ifndef GRAPHKILN_IR_CORE_SPARES_H
 #define GRAPHKILN_IR_CORE_SPARES_H
 

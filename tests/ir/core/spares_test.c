@@ -23,6 +23,19 @@ START_TEST(no_more_are_kept_than_allowed)
     spares_allow(0);
 }
 
+START_TEST(the_oldest_make_room_for_any_size)
+{
+    spares_allow((size_t)3 * BLOCK_BYTES);
+    for (size_t extra = 1; extra <= 3; extra++)
+        spares_give(malloc(BLOCK_BYTES + extra), BLOCK_BYTES + extra);
+    for (size_t extra = 0; extra <= 3; extra++) {
+        void *spare = spares_take(BLOCK_BYTES + extra);
+        ck_assert_int_eq(spare != NULL, extra >= 2);
+        free(spare);
+    }
+    spares_allow(0);
+}
+
 START_TEST(a_spare_is_charged_only_while_it_is_used)
 {
     spares_allow(BLOCK_BYTES);
@@ -47,5 +60,6 @@ START_TEST(a_spare_is_charged_only_while_it_is_used)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, no_more_are_kept_than_allowed);
+    tcase_add_test(tests, the_oldest_make_room_for_any_size);
     tcase_add_test(tests, a_spare_is_charged_only_while_it_is_used);
 }
