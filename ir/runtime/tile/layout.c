@@ -10,7 +10,7 @@ enum {
     PADDED_ROW_GRANULE = 16,
     SMALLEST_TILE = 512,
     LARGEST_TILE = 4096,
-    LARGEST_UNFETCHED_BUFFER = 8 << 20, /* A smaller one is likely to be in cache already. */
+    LARGEST_UNFETCHED_BUFFER = 2 << 20, /* A smaller one is likely to be in cache already. */
     /* Going across an operand's grain, a tile is squarer, to use every cache line that it loads. */
     CROSSWISE_COLUMNS = 64,
     CROSSWISE_ROWS = 32,
