@@ -39,10 +39,6 @@ DEFINE_ACTIVATIONS(F64)
 
 DEEP_VECTOR_KERNEL(tanh, F32, 1, hyperbolic_tangent(a))
 VECTOR_KERNEL(tanh, F64, 1, SLEEF_F64(tanh, _u10)(a))
-DEEP_VECTOR_KERNEL(erf, F32, 1, error_function(a))
-VECTOR_KERNEL(erf, F64, 1, SLEEF_F64(erf, _u10)(a))
-DEEP_VECTOR_KERNEL(normal_cdf, F32, 1, normal_distribution(a))
-VECTOR_KERNEL(normal_cdf, F64, 1, SLEEF_F64(erf, _u10)(a *M_SQRT1_2) * 0.5 + 0.5)
 
 #define FROM_SLEEF(name, arity, ...)                                    \
     VECTOR_KERNEL(name, F32, arity, SLEEF_F32(name, _u10)(__VA_ARGS__)) \
@@ -154,34 +150,19 @@ static const struct {
     Kernel narrow;
     Kernel wide;
 } functions[PRIM_IOTA] = {
-    [PRIM_FLOOR] = BOTH(floor),
-    [PRIM_CEIL] = BOTH(ceil),
-    [PRIM_ROUND] = BOTH(nearbyint),
-    [PRIM_SQRT] = BOTH(sqrt),
-    [PRIM_EXP] = BOTH(exp),
-    [PRIM_EXPM1] = BOTH(expm1),
-    [PRIM_LOG] = BOTH(log),
-    [PRIM_LOG1P] = BOTH(log1p),
-    [PRIM_LOG2] = BOTH(log2),
-    [PRIM_SIN] = BOTH(sin),
-    [PRIM_COS] = BOTH(cos),
-    [PRIM_TAN] = BOTH(tan),
-    [PRIM_ASIN] = BOTH(asin),
-    [PRIM_ACOS] = BOTH(acos),
-    [PRIM_ATAN] = BOTH(atan),
-    [PRIM_SINH] = BOTH(sinh),
-    [PRIM_COSH] = BOTH(cosh),
-    [PRIM_TANH] = BOTH(tanh),
-    [PRIM_ASINH] = BOTH(asinh),
-    [PRIM_ACOSH] = BOTH(acosh),
-    [PRIM_ATANH] = BOTH(atanh),
-    [PRIM_ERF] = BOTH(erf),
-    [PRIM_NORMAL_CDF] = BOTH(normal_cdf),
-    [PRIM_SIGMOID] = BOTH(sigmoid),
-    [PRIM_GELU] = BOTH(gelu),
-    [PRIM_GELU_SLOPE] = BOTH(gelu_slope),
-    [PRIM_ATAN2] = BOTH(atan2),
-    [PRIM_FMOD] = BOTH(fmod),
+    [PRIM_FLOOR] = BOTH(floor),     [PRIM_CEIL] = BOTH(ceil),
+    [PRIM_ROUND] = BOTH(nearbyint), [PRIM_SQRT] = BOTH(sqrt),
+    [PRIM_EXP] = BOTH(exp),         [PRIM_EXPM1] = BOTH(expm1),
+    [PRIM_LOG] = BOTH(log),         [PRIM_LOG1P] = BOTH(log1p),
+    [PRIM_LOG2] = BOTH(log2),       [PRIM_SIN] = BOTH(sin),
+    [PRIM_COS] = BOTH(cos),         [PRIM_TAN] = BOTH(tan),
+    [PRIM_ASIN] = BOTH(asin),       [PRIM_ACOS] = BOTH(acos),
+    [PRIM_ATAN] = BOTH(atan),       [PRIM_SINH] = BOTH(sinh),
+    [PRIM_COSH] = BOTH(cosh),       [PRIM_TANH] = BOTH(tanh),
+    [PRIM_ASINH] = BOTH(asinh),     [PRIM_ACOSH] = BOTH(acosh),
+    [PRIM_ATANH] = BOTH(atanh),     [PRIM_SIGMOID] = BOTH(sigmoid),
+    [PRIM_GELU] = BOTH(gelu),       [PRIM_GELU_SLOPE] = BOTH(gelu_slope),
+    [PRIM_ATAN2] = BOTH(atan2),     [PRIM_FMOD] = BOTH(fmod),
     [PRIM_POW] = BOTH(pow),
 };
 

@@ -8,6 +8,7 @@ void FOR_THIS_ISA(fill_kernels)(Kernels *table)
     FOR_THIS_ISA(fill_arithmetic)(table);
     FOR_THIS_ISA(fill_compounds)(table);
     FOR_THIS_ISA(fill_functions)(table);
+    FOR_THIS_ISA(fill_erf)(table);
     FOR_THIS_ISA(fill_integers)(table);
     FOR_THIS_ISA(fill_complex)(table);
     FOR_THIS_ISA(fill_conversions)(table);

@@ -19,6 +19,7 @@ void fill_kernels_avx512(Kernels *table);
 void FOR_THIS_ISA(fill_arithmetic)(Kernels *table);
 void FOR_THIS_ISA(fill_compounds)(Kernels *table);
 void FOR_THIS_ISA(fill_functions)(Kernels *table);
+void FOR_THIS_ISA(fill_erf)(Kernels *table);
 void FOR_THIS_ISA(fill_integers)(Kernels *table);
 void FOR_THIS_ISA(fill_complex)(Kernels *table);
 void FOR_THIS_ISA(fill_conversions)(Kernels *table);

@@ -91,6 +91,22 @@ START_TEST(own_functions_keep_special_values)
     }
 }
 
+START_TEST(the_error_function_of_float64_is_accurate)
+{
+    static double x[COUNT] = {-INFINITY, INFINITY, -0.0, 1e-300, DBL_MAX, NAN};
+    static double y[COUNT];
+    for (int i = 6; i < COUNT; i++)
+        x[i] = 7 * pow(2.0 * i / COUNT - 1, 3);
+    run_unary(kernels_for(_i)->lanes[DTYPE_FLOAT64].apply[PRIM_ERF], y, 8, x, 8, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        long double exact = erfl(x[i]);
+        bool is_close = fabsl(y[i] - exact) <= 1.5 * DBL_EPSILON * fabsl(exact) &&
+                        !signbit(y[i]) == !signbit(x[i]);
+        if (isnan(x[i]) ? !isnan(y[i]) : !is_close)
+            ck_abort_msg("%s: erf(%.17g) is %.17g, not %.17Lg", isa_name(_i), x[i], y[i], exact);
+    }
+}
+
 static void assert_same_number(double actual, double expected)
 {
     bool is_same = isnan(expected) ? isnan(actual)
@@ -289,6 +305,7 @@ void add_tests(TCase *tests)
     int isas = (int)isa_best() + 1;
     tcase_add_loop_test(tests, own_functions_are_accurate, 0, COUNT_OF(functions));
     tcase_add_loop_test(tests, own_functions_keep_special_values, 0, isas);
+    tcase_add_loop_test(tests, the_error_function_of_float64_is_accurate, 0, isas);
     tcase_add_loop_test(tests, narrow_floats_round_as_single_elements_do, 0, isas);
     tcase_add_loop_test(tests, functions_stay_finite_as_long_as_they_can, 0, isas);
     tcase_add_loop_test(tests, conversions_agree_with_single_elements, 0, isas);
