@@ -119,11 +119,17 @@ INLINE void saturate_row(Saturation how, char *target, const char *source, int64
         fill_floats_and_bool_##V(convert_to);                               \
     }
 
-/* The commonest of these earns vector code too. 2^31 - 128 is the last float32 that fits. */
+/* The commonest of these earns vector code too. */
 INLINE I32 saturated_int32(F32 x)
 {
+#ifdef X86
+    /* The instruction gives INT32_MIN for all that does not fit. */
+    return ((I32)X86(cvttps_epi32)(x) ^ (x >= 0x1p31F)) & (x == x);
+#else
+    /* 2^31 - 128 is the last float32 that fits. */
     I32 inside = clamped_F32((const char *)&x, INT32_MIN, 0x1p31 - 128);
     return inside | ((x >= 0x1p31F) & INT32_MAX);
+#endif
 }
 
 VECTOR_KERNEL(int32_from, F32, 1, saturated_int32(a))
