@@ -22,13 +22,13 @@ static void scatter_rows(const Indexing *job, int64_t o, Range owned, Range colu
                         : combining_kernel(job->kernels, job->dtype, job->mode);
     for (int64_t k = 0; k < job->dims[1]; k++) {
         int64_t index = index_at(cube_at(&job->indices, o, k, columns.start), job->index_size);
+        worker_poll();
         if (index < owned.start || index >= owned.end)
             continue;
         Matrix place = {cube_at(&job->table, o, index, columns.start), 0, size};
         Matrix update = {cube_at(&job->dense, o, k, columns.start), 0, job->dense.strides[2]};
         call_binary(kernel, place, job->mode == SCATTER_SET ? update : place, update, 1,
                     range_length(columns));
-        worker_poll();
     }
 }
 
