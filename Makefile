@@ -47,11 +47,12 @@ ONNX_MESSAGES := $(GENERATED)/onnx.pb-c
 # are joined once, into one object, so that no later link pays for it. LTO_FLAGS= rebuilds sooner.
 INLINING_FLAGS := -flto=auto --param max-inline-insns-auto=60 --param inline-unit-growth=80
 LTO_FLAGS ?= $(if $(IS_CLANG),,$(if $(filter -O2 -O3,$(CFLAGS)),$(INLINING_FLAGS)))
-COMPILER_OBJECTS := $(call objects,$(call sources,ir/core ir/ops ir/passes ir/plan ir/formats))
+COMPILER_SOURCES := $(call sources,ir/core ir/ops ir/passes ir/plan ir/formats)
+COMPILER_OBJECTS := $(call objects,$(COMPILER_SOURCES))
 JOINED_COMPILER := $(if $(LTO_FLAGS),$(BUILD)/compiler.o,$(COMPILER_OBJECTS))
 
-RUNTIME_SOURCES := $(filter-out $(KERNEL_SOURCES),$(call sources,ir/runtime ir/driver ir/public))
-LIBRARY_OBJECTS := $(JOINED_COMPILER) $(call objects,$(RUNTIME_SOURCES)) $(KERNEL_OBJECTS) \
+OTHER_SOURCES := $(filter-out $(COMPILER_SOURCES) $(KERNEL_SOURCES),$(call sources,ir))
+LIBRARY_OBJECTS := $(JOINED_COMPILER) $(call objects,$(OTHER_SOURCES)) $(KERNEL_OBJECTS) \
 	$(ONNX_MESSAGES).o
 SERVICE_OBJECTS := $(call objects,$(filter-out server/main.c,$(call sources,server api store)))
 SUPPORT_OBJECTS := $(call objects,$(call sources,tests/support))

@@ -99,10 +99,8 @@ static bool can_make_bands(const Chainer *c, const Step *step)
 
 static int64_t batch_count(const TileProgram *tile)
 {
-    int64_t count = 1;
-    for (int axis = 0; axis < tile->rank - 2; axis++)
-        count *= tile->dims[axis];
-    return count;
+    Shape space = shape_from(tile->dims, tile->rank);
+    return shape_count_between(&space, 0, space.rank - 2);
 }
 
 /* A convolution keeps column totals for each thread. A tile step's threads need whole batches. */
