@@ -11,6 +11,10 @@ static const char *const endless[] = {
     "r = scatter_reduce u z {'reduction': 'sum', 'axis_size': 1}; t = sum r",
     "a = expand w {'shape': [1000000, 4000]}; b = expand w {'shape': [4000, 4000]};"
     "c = expand w {'shape': [4000, 1]}; p = matmul a b; q = matmul p c; t = sum q",
+    /* The second thread's rows of the table get no update. */
+    "u = expand w {'shape': [100000000000, 8]};"
+    "z = init {'shape': [100000000000], 'dtype': 'int32'};"
+    "r = scatter_reduce u z {'reduction': 'sum', 'axis_size': 4}; t = sum r",
 };
 
 START_TEST(an_endless_kernel_stops_at_its_deadline)
