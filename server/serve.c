@@ -16,8 +16,9 @@
 enum {
     PATROL_NANOSECONDS = 100000000,
     PATROLS_PER_MAINTENANCE = 10,
-    SLACK_BYTES = 32 << 20,
-    SPARE_BYTES = 24 << 20, /* Of the slack. */
+    PATROLS_PER_MEMORY_PERIOD = 20,
+    SLACK_BYTES = 8 << 20,
+    SPARE_BYTES = 24 << 20,
     DRAIN_MICROSECONDS = 1000
 };
 
@@ -117,16 +118,15 @@ static void maintain_store(Store *store, bool *was_full)
 
 static double unbooked_bytes(void)
 {
-    return resident_bytes() - (double)memory_in_use();
+    return resident_bytes() - (double)(memory_in_use() + spares_bytes());
 }
 
-/* Freed memory is kept among the spares and by malloc, where the ledger no longer counts it but a
- * cgroup does. `usual` is what is resident beyond the ledger when none is kept so. */
+/* malloc keeps freed memory, which the ledger no longer counts but a cgroup does. `usual` is what
+ * is resident beyond the ledger and the spares when it keeps none. */
 static void return_freed_memory(double *usual)
 {
     double unbooked = unbooked_bytes();
     if (unbooked > *usual + SLACK_BYTES) {
-        spares_free_all();
         malloc_trim(0);
         *usual = unbooked_bytes();
     }
@@ -140,6 +140,8 @@ static void look_after(Server *server, const sigset_t *stop_signals)
     double usual_unbooked = unbooked_bytes();
     for (uint64_t round = 1; sigtimedwait(stop_signals, NULL, &interval) < 0; round++) {
         watchdog_patrol(&server->watchdog);
+        if (round % PATROLS_PER_MEMORY_PERIOD == 0)
+            memory_end_period();
         if (round % PATROLS_PER_MAINTENANCE == 0) {
             return_freed_memory(&usual_unbooked);
             maintain_store(server->store, &disk_full);

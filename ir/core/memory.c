@@ -21,6 +21,8 @@ static const size_t OVERHEAD_BYTES = sizeof(Header) + MEMORY_ALIGNMENT;
 
 static atomic_size_t limit = SIZE_MAX / 2;
 static atomic_size_t in_use;
+static atomic_size_t peak; /* Of `in_use` in this period, and in the one before. */
+static atomic_size_t earlier_peak;
 
 void memory_set_limit(size_t bytes)
 {
@@ -37,13 +39,47 @@ size_t memory_in_use(void)
     return in_use;
 }
 
-bool memory_charge(size_t bytes)
+static bool fits(size_t used, size_t bytes)
+{
+    return bytes <= limit && used <= limit - bytes;
+}
+
+bool memory_has_room(size_t bytes)
+{
+    return fits(in_use, bytes);
+}
+
+static bool book(size_t bytes)
 {
     size_t before = in_use;
     do {
-        if (bytes > limit || before > limit - bytes)
+        if (!fits(before, bytes))
             return false;
     } while (!atomic_compare_exchange_weak(&in_use, &before, before + bytes));
+    if (before + bytes > peak)
+        peak = before + bytes; /* Losing a race here only keeps fewer spares. */
+    return true;
+}
+
+/* What spares may fill without making the process larger than it lately was. */
+static size_t room_below_peak(void)
+{
+    size_t highest = peak > earlier_peak ? peak : earlier_peak;
+    size_t used = in_use;
+    return highest > used ? highest - used : 0;
+}
+
+void memory_end_period(void)
+{
+    earlier_peak = atomic_exchange(&peak, in_use);
+    spares_trim(room_below_peak());
+}
+
+bool memory_charge(size_t bytes)
+{
+    if (!book(bytes))
+        return false;
+    spares_trim(room_below_peak());
     return true;
 }
 
@@ -75,10 +111,11 @@ static void prefer_huge_pages(char *block, size_t bytes)
 void *memory_alloc(size_t bytes)
 {
     size_t charged = bytes + OVERHEAD_BYTES;
-    if (charged < bytes || !memory_charge(charged))
+    if (charged < bytes || !book(charged))
         return NULL;
     size_t alignment = alignment_for(bytes);
     char *allocation = spares_take(bytes);
+    spares_trim(room_below_peak());
     if (!allocation)
         allocation = malloc(sizeof(Header) + alignment + bytes);
     if (!allocation) {
@@ -98,7 +135,7 @@ void memory_free(void *block)
     Header header = ((Header *)block)[-1];
     memory_refund(header.bytes + OVERHEAD_BYTES);
     ASAN_UNPOISON_MEMORY_REGION(block, header.bytes); /* An arena poisons what it has not used. */
-    spares_give(header.allocation, header.bytes);
+    spares_give(header.allocation, header.bytes, room_below_peak());
 }
 
 Status memory_refusal(Error *error, size_t bytes)

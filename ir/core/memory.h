@@ -15,6 +15,10 @@ enum {
 void memory_set_limit(size_t bytes);
 size_t memory_limit(void);
 size_t memory_in_use(void);
+bool memory_has_room(size_t bytes);
+
+/* Spares (spares.h) may fill the room up to the highest use of this period and the one before. */
+void memory_end_period(void);
 
 /* Books memory that something else allocates. */
 bool memory_charge(size_t bytes);

@@ -2,12 +2,13 @@
 
 #include <pthread.h>
 #include <sanitizer/asan_interface.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     SMALLEST_BYTES = 8 << 10,
-    MOST_SPARES = 128
+    MOST_SPARES = 256
 };
 
 typedef struct Spare {
@@ -18,17 +19,17 @@ typedef struct Spare {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static Spare spares[MOST_SPARES]; /* The oldest is first. */
 static int spare_count;
-static size_t kept_bytes;
+static atomic_size_t kept_bytes;
 static size_t allowed_bytes;
 
-void spares_allow(size_t most_bytes)
+void spares_allow(size_t usual_bytes)
 {
-    allowed_bytes = most_bytes;
+    allowed_bytes = usual_bytes;
 }
 
 static bool may_keep(size_t bytes)
 {
-    return bytes >= SMALLEST_BYTES && bytes <= allowed_bytes;
+    return bytes >= SMALLEST_BYTES && allowed_bytes > 0;
 }
 
 static void *remove_spare(int index)
@@ -54,25 +55,40 @@ void *spares_take(size_t bytes)
     return allocation;
 }
 
-void spares_give(void *allocation, size_t bytes)
+/* Returns the oldest allocation if there are too many, for the caller to free outside the lock. */
+static void *take_surplus(size_t extra_bytes)
 {
-    if (!may_keep(bytes)) {
+    if (kept_bytes <= allowed_bytes + extra_bytes)
+        return NULL;
+    pthread_mutex_lock(&mutex);
+    void *oldest = spare_count > 0 ? remove_spare(0) : NULL;
+    pthread_mutex_unlock(&mutex);
+    return oldest;
+}
+
+void spares_trim(size_t extra_bytes)
+{
+    for (void *surplus; (surplus = take_surplus(extra_bytes));)
+        free(surplus);
+}
+
+void spares_give(void *allocation, size_t bytes, size_t extra_bytes)
+{
+    if (!may_keep(bytes) || bytes > allowed_bytes + extra_bytes) {
         free(allocation);
         return;
     }
     ASAN_POISON_MEMORY_REGION(allocation, bytes);
     pthread_mutex_lock(&mutex);
-    while (spare_count == MOST_SPARES || kept_bytes + bytes > allowed_bytes)
-        free(remove_spare(0));
+    void *displaced = spare_count == MOST_SPARES ? remove_spare(0) : NULL;
     spares[spare_count++] = (Spare){allocation, bytes};
     kept_bytes += bytes;
     pthread_mutex_unlock(&mutex);
+    free(displaced);
+    spares_trim(extra_bytes);
 }
 
-void spares_free_all(void)
+size_t spares_bytes(void)
 {
-    pthread_mutex_lock(&mutex);
-    while (spare_count > 0)
-        free(remove_spare(spare_count - 1));
-    pthread_mutex_unlock(&mutex);
+    return kept_bytes;
 }

@@ -55,11 +55,10 @@ static char *copy_of_replica(const Variable *variable, int replica)
 static void require_room(const Plan *plan)
 {
     size_t bytes = (size_t)plan_memory_report(plan).host_bytes;
-    if (!memory_charge(bytes)) {
+    if (!memory_has_room(bytes)) {
         memory_refusal(attempt_error(), bytes);
         or_bail(error_prefix(attempt_error(), "loading the artifact"));
     }
-    memory_refund(bytes);
 }
 
 static Variable variable_for(const Plan *plan, const Port *port)
