@@ -27,7 +27,9 @@ IS_CLANG := $(findstring clang,$(CC))
 IS_X86 := $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null))
 
 # GCC would clear each shape and node with `rep stos`, whose start-up is a tenth of a compile.
-SCALAR_FLAGS := $(if $(IS_X86),$(if $(IS_CLANG),,-mstringop-strategy=libcall))
+INLINE_UP_TO := vector_loop:256:noalign,libcall:-1:noalign
+SCALAR_FLAGS := $(if $(IS_X86),$(if $(IS_CLANG),,-mmemset-strategy=$(INLINE_UP_TO) \
+	-mmemcpy-strategy=$(INLINE_UP_TO)))
 
 # Each vector kernel is one source, built once for each instruction set.
 KERNEL_SOURCES := $(call sources,ir/runtime/kernels)

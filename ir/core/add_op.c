@@ -96,9 +96,9 @@ static void infer_by_trial(Builder *b, Ir *ir, Node *node)
 
     ir->module.node_count = module.node_count;
     FOR_EACH (found, copy.out) {
-        Value *result = node_add_result(b, node, &found->type);
+        Value *result = node_add_result(b, node, found->type);
         if (found->known)
-            result->known = arena_copy(b->arena, found->known, (size_t)type_bytes(&found->type));
+            result->known = arena_copy(b->arena, found->known, (size_t)type_bytes(found->type));
     }
     arena_free(&ir->trial);
 }
@@ -116,12 +116,12 @@ static void note_write(Graph *graph, Value *target)
 static void note_twin_write(Graph *graph, const Node *node)
 {
     Value *target = node->in.items[0];
-    const Type *result = &node_result(node)->type;
+    const Type *result = node_result(node)->type;
     note_write(graph, target);
-    if (!type_equal(&target->type, result))
+    if (!type_equal(target->type, result))
         bail(dtype_of(target) == result->dtype ? STATUS_SHAPE_MISMATCH : STATUS_DTYPE_MISMATCH,
              "the result is %s, and cannot be written to %s, which is %s", type_text(result).text,
-             target->name, type_text(&target->type).text);
+             target->name, type_text(target->type).text);
 }
 
 static const char *name_hint(Graph *graph, const Node *node, const Naming *naming)

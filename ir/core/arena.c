@@ -90,12 +90,12 @@ inline void *arena_reserve(Arena *arena, size_t bytes)
     return bytes < arena->room ? take(arena, bytes) : grow_or_bail(arena, bytes);
 }
 
-void *arena_alloc(Arena *arena, size_t bytes)
+inline void *arena_alloc(Arena *arena, size_t bytes)
 {
     return memset(arena_reserve(arena, bytes), 0, bytes);
 }
 
-void *arena_copy(Arena *arena, const void *source, size_t bytes)
+inline void *arena_copy(Arena *arena, const void *source, size_t bytes)
 {
     void *block = arena_reserve(arena, bytes);
     return bytes ? memcpy(block, source, bytes) : block;
@@ -136,13 +136,14 @@ void arena_free(Arena *arena)
     arena_rewind(arena, (Arena){0});
 }
 
-void *vec_grow(Arena *arena, const void *items, int count, int *capacity, size_t item_size)
+inline void *vec_grow(Arena *arena, const void *items, int count, int *capacity, size_t item_size)
 {
     if (count > INT_MAX / 2)
         bail(STATUS_TOO_LARGE, "a list cannot grow past %d items", count);
-    int larger = count < 2 ? count + 1 : 2 * count;
+    /* Most lists stay short, so one starts with no more than its padding holds. */
+    int larger = count ? 2 * count : (int)((ALIGNMENT + item_size - 1) / item_size);
     void *moved = arena_reserve(arena, (size_t)larger * item_size);
-    if (count)
+    if (count > 0)
         memcpy(moved, items, (size_t)count * item_size);
     *capacity = larger;
     return moved;

@@ -53,6 +53,10 @@ void *vec_grow(Arena *arena, const void *items, int count, int *capacity, size_t
         vec_->items[vec_->count++] = item_;                                               \
     } while (0)
 
+/* Gives an empty list room for `room` items. */
+#define RESERVE(arena, vec, room) \
+    ((vec)->items = arena_reserve(arena, (size_t)((vec)->capacity = (room)) * sizeof *(vec)->items))
+
 /* Declares `item` and binds it to a copy of each element in turn. `break` and `continue` work. */
 #define FOR_EACH(item, vec)                                                          \
     for (int item##_at = 0, item##_live = 1; item##_live && item##_at < (vec).count; \

@@ -14,13 +14,30 @@ Builder builder_for(Module *module, Region *region)
     return (Builder){.module = module, .arena = module->arena, .region = region};
 }
 
+static uint64_t hash_type(const Type *type)
+{
+    static const uint64_t GOLDEN_RATIO = 0x9e3779b97f4a7c15;
+    uint64_t hash = type->dtype * GOLDEN_RATIO;
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        hash = ((hash >> 32) + (uint64_t)type->shape.dims[axis]) * GOLDEN_RATIO;
+    return hash;
+}
+
+/* A type is twice the size of a value, and a program has few different ones. */
+static const Type *share_type(Module *module, const Type *type)
+{
+    const Type **slot = &module->recent_types.slots[hash_type(type) >> (64 - RECENT_TYPE_BITS)];
+    if (*slot && type_equal(*slot, type))
+        return *slot;
+    type_require_valid(type);
+    return *slot = arena_copy(module->arena, type, sizeof *type);
+}
+
 Value *value_new(Builder *b, ValueKind kind, const Type *type)
 {
-    type_require_valid(type);
+    const Type *shared = share_type(b->module, type);
     Value *value = NEW(b->arena, Value);
-    value->kind = kind;
-    value->id = b->module->value_count++;
-    value->type = *type;
+    *value = (Value){kind, b->module->value_count++, .type = shared};
     return value;
 }
 
@@ -95,6 +112,7 @@ static Node *node_blank(Builder *b, const OpDef *op, Values in)
     if (module->node_count % NODES_BETWEEN_DEADLINE_CHECKS == 0)
         deadline_enforce(module->deadline);
 
+    module->has_built[op->primitive] = true;
     Node *node = NEW(b->arena, Node);
     node->op = op;
     node->in.items = arena_copy(b->arena, in.items, (size_t)in.count * sizeof(Value *));
@@ -144,7 +162,7 @@ static bool is_evaluable(const Node *node)
             return false;
     }
     FOR_EACH (result, node->out) {
-        if (type_bytes(&result->type) > SMALL_DATA_BYTES)
+        if (type_bytes(result->type) > SMALL_DATA_BYTES)
             return false;
     }
     return true;
@@ -175,7 +193,7 @@ void node_infer(Builder *b, Node *node)
     if (!op->infer) {
         Values results = try_decomposition(b, node);
         FOR_EACH (result, results)
-            node_add_result(b, node, &result->type)->known = result->known;
+            node_add_result(b, node, result->type)->known = result->known;
         return;
     }
     op->infer(b, node);

@@ -10,6 +10,15 @@
  * do the work, and they are a layer above this one. */
 typedef void (*Evaluator)(Arena *arena, Node *node);
 
+enum {
+    RECENT_TYPE_BITS = 7
+};
+
+/* Types that lie in a module's arena, by their hash. Rewinding that arena voids them. */
+typedef struct RecentTypes {
+    const Type *slots[1 << RECENT_TYPE_BITS];
+} RecentTypes;
+
 /* A whole program in SSA form. */
 typedef struct Module {
     Arena *arena;
@@ -17,7 +26,8 @@ typedef struct Module {
     Evaluator evaluate;
     Deadline *deadline; /* Optional. */
     int value_count;
-    int64_t node_count; /* Ever built, for the limit. */
+    int64_t node_count;         /* Ever built, for the limit. */
+    bool has_built[PRIM_COUNT]; /* Whether any of those nodes was this primitive. */
 
     /* Takes the inputs, the variables and the int64 step count. Returns the outputs, then the
      * last value of each variable in `assigned`. */
@@ -29,6 +39,8 @@ typedef struct Module {
 
     VEC(const char *) recomputed;   /* The source tensors that are computed twice, if any. */
     double flops_without_recompute; /* Of the plan, had there been none. */
+
+    RecentTypes recent_types;
 } Module;
 
 struct Builder {

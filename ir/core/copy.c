@@ -36,11 +36,11 @@ Graph *ir_copy_graph(const Graph *graph, const char *name)
 {
     Graph *copy = ir_add_graph(graph->ir, name);
     FOR_EACH (input, graph->inputs)
-        graph_declare(copy, VALUE_INPUT, input->name, &input->type, input->declaration);
+        graph_declare(copy, VALUE_INPUT, input->name, input->type, input->declaration);
     FOR_EACH (variable, graph->variables)
-        graph_declare(copy, VALUE_INPUT, variable->name, &variable->type, NULL);
+        graph_declare(copy, VALUE_INPUT, variable->name, variable->type, NULL);
     FOR_EACH (constant, graph->constants)
-        graph_declare(copy, VALUE_CONSTANT, constant->name, &constant->type, constant->declaration);
+        graph_declare(copy, VALUE_CONSTANT, constant->name, constant->type, constant->declaration);
     FOR_EACH (op, graph->ops)
         copy_op(copy, op);
     FOR_EACH (output, graph->outputs)

@@ -69,7 +69,7 @@ Value *graph_declare_state(Graph *graph, const char *name, const Type *type,
     Value *existing = graph_find(graph, name);
     if (!existing)
         return declare(graph, &graph->op_state, VALUE_VARIABLE, name, type, declaration);
-    if (existing->kind != VALUE_VARIABLE || !type_equal(&existing->type, type))
+    if (existing->kind != VALUE_VARIABLE || !type_equal(existing->type, type))
         bail(STATUS_DUPLICATE_NAME, "its state needs \"%s\" to be a %s variable, or not to exist",
              name, type_text(type).text);
     return existing;

@@ -125,7 +125,7 @@ void ir_drop_data(Ir *ir)
 
 int64_t variable_data_groups(const Value *variable)
 {
-    int64_t bytes = type_bytes(&variable->type);
+    int64_t bytes = type_bytes(variable->type);
     const Data *data = variable->declaration->data;
     return data && bytes ? (int64_t)data->size / bytes : 1;
 }

@@ -35,10 +35,12 @@ struct Value {
     Node *producer;                 /* Of a result. */
     const Declaration *declaration; /* Of a declared input, variable or constant. */
     const void *known;              /* Its elements, if they are small and the same in every run. */
-    Value *first_version;  /* Of a write to a differentiated name: what that name held first. */
-    Value *replacement;    /* Set by a rewrite. */
-    struct Symbol *symbol; /* Of a name in a Graph. */
-    Type type;
+    const Type *type;               /* Values of one type mostly share it. */
+    Value *first_version; /* Of a write to a differentiated name: what that name held first. */
+    union {
+        struct Symbol *symbol; /* In a Graph: of a name. */
+        Value *replacement;    /* In a Region: set by a rewrite. */
+    };
 };
 
 struct Node {
@@ -50,10 +52,10 @@ struct Node {
     int operand_count;
     int wanted_results; /* How many outputs its author named, or 0. */
     Ints writes;        /* The places in `in` that it writes. Only in a Graph. */
-    bool is_twin;       /* Written as `relu_`: its result also goes to its first operand. */
     Attr *attrs;        /* One for each of the op's specs. */
     Region *regions[2];
     const Node *origin; /* The op of a Graph that it was made for, or NULL. */
+    bool is_twin;       /* Written as `relu_`: its result also goes to its first operand. */
     bool is_backward;   /* Made by differentiation. */
 };
 
@@ -106,28 +108,28 @@ static inline Value *node_result(const Node *node)
 
 static inline DType dtype_of(const Value *value)
 {
-    return value->type.dtype;
+    return value->type->dtype;
 }
 
 static inline const Shape *shape_of(const Value *value)
 {
-    return &value->type.shape;
+    return &value->type->shape;
 }
 
 static inline int rank_of(const Value *value)
 {
-    return value->type.shape.rank;
+    return value->type->shape.rank;
 }
 
 static inline int64_t count_of(const Value *value)
 {
-    return shape_count(&value->type.shape);
+    return shape_count(&value->type->shape);
 }
 
 /* A negative axis counts from the end. Bails if there is no such axis. */
 static inline int64_t dim_of(const Value *value, int64_t axis)
 {
-    return value->type.shape.dims[axis_resolve(axis, rank_of(value))];
+    return value->type->shape.dims[axis_resolve(axis, rank_of(value))];
 }
 
 /* What to call a value in a message. */

@@ -69,7 +69,7 @@ int axis_resolve(int64_t axis, int rank)
 
 bool type_equal(const Type *a, const Type *b)
 {
-    return a->dtype == b->dtype && shape_equal(&a->shape, &b->shape);
+    return a == b || (a->dtype == b->dtype && shape_equal(&a->shape, &b->shape));
 }
 
 int64_t type_bytes(const Type *type)

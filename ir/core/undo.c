@@ -112,6 +112,7 @@ void ir_undo(Ir *ir, const IrMark *mark)
     ir->collective_count = mark->collective_count;
     ir->module.node_count = mark->node_count;
     ir->module.value_count = mark->value_count;
+    ir->module.recent_types = (RecentTypes){0};
     ir->epoch++;
     arena_free(&ir->trial);
     arena_rewind(&ir->arena, mark->arena);

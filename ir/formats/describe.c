@@ -132,10 +132,10 @@ static void put_tensor_fields(Writer *writer, Arena *scratch, const void *subjec
     put_string_field(writer, "name", tensor->name);
     put_string_field(writer, "graph", graph->name);
     put_string_field(writer, "kind", value_kind_names[tensor->kind]);
-    put_type_fields(writer, &tensor->type);
+    put_type_fields(writer, tensor->type);
     put_int_field(writer, "rank", rank_of(tensor));
     put_int_field(writer, "nelms", count_of(tensor));
-    put_int_field(writer, "nbytes", type_bytes(&tensor->type));
+    put_int_field(writer, "nbytes", type_bytes(tensor->type));
     put_key(writer, "location");
     put_location(writer,
                  tensor->kind == VALUE_RESULT ? (Location){0} : tensor->declaration->location);

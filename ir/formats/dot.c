@@ -51,7 +51,7 @@ static void write_tensor_line(Writer *writer, const Value *tensor, const char *p
     size_t size = strlen(path);
     write_text(writer, "\\n");
     write_escaped(writer, tensor->name + (strncmp(tensor->name, path, size) == 0 ? size : 0));
-    write_format(writer, ": %s", type_text(&tensor->type).text);
+    write_format(writer, ": %s", type_text(tensor->type).text);
 }
 
 static void write_tensor_id(Writer *writer, const char *prefix, const Value *tensor)

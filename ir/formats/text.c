@@ -52,7 +52,7 @@ static void write_elements(Writer *writer, const Value *constant)
 {
     write_char(writer, ' ');
     if (constant->known && count_of(constant) > 0 && count_of(constant) <= MOST_ELEMENTS_SHOWN)
-        put_tensor_data(writer, &constant->type, constant->known);
+        put_tensor_data(writer, constant->type, constant->known);
     else
         write_text(writer, count_of(constant) ? "..." : "[]");
 }
@@ -66,7 +66,7 @@ static void write_value(Printer *p, const Value *value)
     } else if (value->kind == VALUE_CONSTANT) {
         bool is_scalar = rank_of(value) == 0;
         write_text(p->writer,
-                   is_scalar ? dtype_name(dtype_of(value)) : type_text(&value->type).text);
+                   is_scalar ? dtype_name(dtype_of(value)) : type_text(value->type).text);
         write_elements(p->writer, value);
     } else {
         write_format(p->writer, "%%%d", number_of(p, value));
@@ -76,7 +76,7 @@ static void write_value(Printer *p, const Value *value)
 static void write_definition(Printer *p, const Value *value)
 {
     write_value(p, value);
-    write_format(p->writer, ": %s", type_text(&value->type).text);
+    write_format(p->writer, ": %s", type_text(value->type).text);
 }
 
 static void write_list(Printer *p, Values values, void (*write_one)(Printer *, const Value *))

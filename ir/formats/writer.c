@@ -1,5 +1,6 @@
 #include "ir/formats/writer.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -207,7 +208,9 @@ static size_t character_size(const unsigned char *text, size_t available)
 
 static bool is_plain_ascii(unsigned char byte)
 {
-    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+    static const bool is_plain[UCHAR_MAX + 1] = {
+        [' ' ... '"' - 1] = true, ['"' + 1 ... '\\' - 1] = true, ['\\' + 1 ... 0x7F] = true};
+    return is_plain[byte];
 }
 
 /* How much of the text needs no escape. */

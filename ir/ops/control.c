@@ -12,11 +12,11 @@
 
 void require_same_type(const Value *value, const Value *model, const char *owner)
 {
-    if (type_equal(&value->type, &model->type))
+    if (type_equal(value->type, model->type))
         return;
     bail(dtype_of(value) == dtype_of(model) ? STATUS_SHAPE_MISMATCH : STATUS_DTYPE_MISMATCH,
-         "%s is %s, but %s of %s is %s", value_label(value), type_text(&value->type).text,
-         value_label(model), owner, type_text(&model->type).text);
+         "%s is %s, but %s of %s is %s", value_label(value), type_text(value->type).text,
+         value_label(model), owner, type_text(model->type).text);
 }
 
 void require_same_types(Values values, Values models, const char *owner)
@@ -44,7 +44,7 @@ void require_count(const Node *node, const char *name)
 void add_results_like(Builder *b, Node *node, Values models)
 {
     FOR_EACH (model, models)
-        node_add_result(b, node, &model->type);
+        node_add_result(b, node, model->type);
 }
 
 static void infer_like_each_operand(Builder *b, Node *node)

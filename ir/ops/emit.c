@@ -24,7 +24,7 @@ Value *ir_full(Builder *b, const Type *type, double number)
 
 Value *ir_zeros_like(Builder *b, const Value *model)
 {
-    return ir_full(b, &model->type, 0);
+    return ir_full(b, model->type, 0);
 }
 
 Value *ir_iota(Builder *b, DType dtype, Shape shape)

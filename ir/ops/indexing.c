@@ -226,7 +226,7 @@ static void scatter_reduce_decompose(Builder *b, const Node *node, Values *resul
     Value *target = has_initial ? wide_operand(b, node, 2)
                                 : ir_full(b, &(Type){dtype_of(data), shape}, mode == SCATTER_PROD);
     if (!has_initial && (mode == SCATTER_MAX || mode == SCATTER_MIN)) {
-        Value *losers = ir_full(b, &data->type, mode == SCATTER_MAX ? -INFINITY : INFINITY);
+        Value *losers = ir_full(b, data->type, mode == SCATTER_MAX ? -INFINITY : INFINITY);
         target = scatter_data(b, node, target, indices, losers, SCATTER_SET);
     }
     give_narrowed(b, node, results, scatter_data(b, node, target, indices, data, mode));

@@ -128,7 +128,7 @@ static void write_name(Lowering *l, const Value *name, Value *value)
 
 static Value *lower_declared(Lowering *l, const Value *source)
 {
-    Value *value = value_new(&l->b, source->kind, &source->type);
+    Value *value = value_new(&l->b, source->kind, source->type);
     value->name = source->name;
     value->declaration = source->declaration;
     value->known = source->kind == VALUE_CONSTANT ? source->known : NULL;
@@ -224,10 +224,10 @@ static void define_results(Lowering *l, const Node *op, Values results)
 {
     for (int i = 0; i < op->out.count; i++) {
         const Value *name = op->out.items[i];
-        if (!type_equal(&name->type, &results.items[i]->type))
+        if (!type_equal(name->type, results.items[i]->type))
             bail(STATUS_SHAPE_MISMATCH, "%s was built as %s, but these options make it %s",
-                 value_label(name), type_text(&name->type).text,
-                 type_text(&results.items[i]->type).text);
+                 value_label(name), type_text(name->type).text,
+                 type_text(results.items[i]->type).text);
         define(l, name, results.items[i]);
         watch_name(l, name);
     }
@@ -399,9 +399,9 @@ bool give_unknown_in_trial(Builder *b, const Node *node, Values *results)
     if (b->random_key)
         return false;
     FOR_EACH (result, node->out)
-        give(b, results, value_new(b, VALUE_INPUT, &result->type));
+        give(b, results, value_new(b, VALUE_INPUT, result->type));
     FOR_EACH (place, node->writes)
-        give(b, results, value_new(b, VALUE_INPUT, &operand(node, place)->type));
+        give(b, results, value_new(b, VALUE_INPUT, operand(node, place)->type));
     return true;
 }
 

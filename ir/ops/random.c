@@ -49,7 +49,7 @@ Value *ir_seed_key(Builder *b, uint64_t seed)
 
 Value *ir_key_with_number(Builder *b, Value *key, Value *number)
 {
-    Value *counter1 = ir_constant(b, &key->type, derivation_words);
+    Value *counter1 = ir_constant(b, key->type, derivation_words);
     if (dtype_size(dtype_of(number)) > 4) {
         Value *high = ir_convert(b, shift_right(b, number, 32), DTYPE_UINT32);
         counter1 = ir_binary(b, PRIM_XOR, counter1, ir_add(b, high, high));
@@ -182,7 +182,7 @@ static void uniform_infer(Builder *b, Node *node)
 static void uniform_decompose(Builder *b, const Node *node, Values *results)
 {
     give(b, results,
-         ir_random_uniform(b, key_of(b, node_operand(node, 0)), &node_result(node)->type,
+         ir_random_uniform(b, key_of(b, node_operand(node, 0)), node_result(node)->type,
                            attr_float(node, "low"), attr_float(node, "high")));
 }
 
@@ -196,7 +196,7 @@ static void normal_infer(Builder *b, Node *node)
 static void normal_decompose(Builder *b, const Node *node, Values *results)
 {
     give(b, results,
-         ir_random_normal(b, key_of(b, node_operand(node, 0)), &node_result(node)->type,
+         ir_random_normal(b, key_of(b, node_operand(node, 0)), node_result(node)->type,
                           attr_float(node, "mean"), attr_float(node, "std")));
 }
 
@@ -241,7 +241,7 @@ static void dropout_infer(Builder *b, Node *node)
 
 static void shaped_dropout_infer(Builder *b, Node *node)
 {
-    const Value mask = {.name = "the mask", .type = {DTYPE_BOOL, attr_shape(node, "shape")}};
+    const Value mask = {.name = "the mask", .type = &(Type){DTYPE_BOOL, attr_shape(node, "shape")}};
     attr_within(node, "ratio", 0, 1);
     require_seed(node_operand(node, 1));
     require_broadcasts_to(&mask, shape_of(operand(node, 0)));

@@ -18,13 +18,13 @@ static Value *capture(Captures *captures, int region, Value *value)
     Builder *b = captures->b;
     Node *node = captures->node;
     if (value->known)
-        return ir_constant(b, &value->type, value->known);
+        return ir_constant(b, value->type, value->known);
 
     Value **parameters = value_map_get(&captures->parameters, value);
     if (!parameters) {
         parameters = NEW_ARRAY(b->arena, Value *, COUNT_OF(node->regions));
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++) {
-            parameters[i] = region_add_input(b, node->regions[i], &value->type);
+            parameters[i] = region_add_input(b, node->regions[i], value->type);
             parameters[i]->name = value->name;
         }
         value_map_put(b->arena, &captures->parameters, value, (void *)parameters);
@@ -57,7 +57,7 @@ Loop ir_loop_begin(Builder *b, Values initial)
     b->region = NEW(b->arena, Region);
     loop.iteration = region_add_input(b, b->region, &(Type){.dtype = DTYPE_INT64});
     FOR_EACH (value, initial)
-        PUSH(b->arena, &loop.carried, region_add_input(b, b->region, &value->type));
+        PUSH(b->arena, &loop.carried, region_add_input(b, b->region, value->type));
     return loop;
 }
 
@@ -104,7 +104,7 @@ static Region *copy_inner_region(const Builder *outer, const Region *model, bool
     Builder b = *outer;
     b.region = NEW(b.arena, Region);
     FOR_EACH (input, model->inputs)
-        region_add_input(&b, b.region, &input->type)->name = input->name;
+        region_add_input(&b, b.region, input->type)->name = input->name;
     b.region->outputs = copy_region(&b, model, b.region->inputs, is_replay);
     return b.region;
 }
@@ -146,7 +146,7 @@ static void copy_node(Builder *b, const Node *model, Map *copies, bool is_replay
     for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
         node->regions[i] = copy_inner_region(b, model->regions[i], is_replay);
     FOR_EACH (original, model->out) {
-        Value *result = node_add_result(b, node, &original->type);
+        Value *result = node_add_result(b, node, original->type);
         result->name = original->name;
         result->known = original->known;
         result->first_version = original->first_version;

@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <ctype.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "ir/core/spelling.h"
 #include "ir/ops/families.h"
@@ -77,7 +77,8 @@ const OpAlias op_aliases[] = {
 
 enum {
     KEY_SIZE = 64,
-    INDEX_CAPACITY = 1024
+    MOST_NAMES = 1024,
+    INDEX_SLOTS = 2 * MOST_NAMES
 };
 
 /* A name without its letter case and inner underscores. */
@@ -90,8 +91,9 @@ typedef struct Entry {
     const OpDef *op;
 } Entry;
 
+/* A hash table that needs no allocation. */
 typedef struct Index {
-    Entry entries[INDEX_CAPACITY];
+    Entry entries[INDEX_SLOTS];
     size_t count;
 } Index;
 
@@ -99,7 +101,7 @@ typedef struct Index {
 static struct {
     Index by_name;
     Index by_key; /* Only what a document may name. */
-    Key keys[INDEX_CAPACITY];
+    Key keys[MOST_NAMES];
     const OpDef *by_primitive[PRIM_COUNT];
 } registry;
 
@@ -118,34 +120,31 @@ static Key key_of(const char *prefix, const char *name)
     return key;
 }
 
-static int compare_entries(const void *first, const void *second)
+/* The key's entry, or the free one where it belongs. */
+static Entry *index_entry(Index *index, const char *key)
 {
-    return strcmp(((const Entry *)first)->key, ((const Entry *)second)->key);
+    size_t slot = XXH3_64bits(key, strlen(key)) % INDEX_SLOTS;
+    while (index->entries[slot].key && strcmp(index->entries[slot].key, key) != 0)
+        slot = (slot + 1) % INDEX_SLOTS;
+    return &index->entries[slot];
 }
 
 static void index_add(Index *index, const char *key, const OpDef *op)
 {
-    assert(index->count < INDEX_CAPACITY);
-    index->entries[index->count++] = (Entry){key, op};
+    Entry *entry = index_entry(index, key);
+    assert(index->count < MOST_NAMES && !entry->key && "a name is taken");
+    *entry = (Entry){key, op};
+    index->count++;
 }
 
-static void index_sort(Index *index)
+static const OpDef *index_find(Index *index, const char *key)
 {
-    qsort(index->entries, index->count, sizeof(Entry), compare_entries);
-    for (size_t i = 1; i < index->count; i++)
-        assert(compare_entries(&index->entries[i - 1], &index->entries[i]) && "a name is taken");
-}
-
-static const OpDef *index_find(const Index *index, const char *key)
-{
-    const Entry *entry =
-        bsearch(&(Entry){key}, index->entries, index->count, sizeof(Entry), compare_entries);
-    return entry ? entry->op : NULL;
+    return index_entry(index, key)->op;
 }
 
 static void add_spelling(const char *spelling, const OpDef *op)
 {
-    assert(op && registry.by_key.count < INDEX_CAPACITY);
+    assert(op && registry.by_key.count < MOST_NAMES);
     Key *key = &registry.keys[registry.by_key.count];
     *key = key_of("", spelling);
     index_add(&registry.by_key, key->text, op);
@@ -167,10 +166,8 @@ static void build_registry(void)
         for (const OpDef *op = family->ops; op->name; op++)
             add_op(op);
     }
-    index_sort(&registry.by_name);
     for (const OpAlias *alias = op_aliases; alias->spelling; alias++)
         add_spelling(alias->spelling, index_find(&registry.by_name, alias->name));
-    index_sort(&registry.by_key);
 }
 
 static const char *nearest_name(const char *word)

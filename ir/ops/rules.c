@@ -136,7 +136,7 @@ Value *attr_value(Builder *b, const Node *node, const char *name, DType dtype)
 
 void infer_like_operand(Builder *b, Node *node)
 {
-    node_add_result(b, node, &operand(node, 0)->type);
+    node_add_result(b, node, operand(node, 0)->type);
 }
 
 void infer_broadcast(Builder *b, Node *node)

@@ -43,7 +43,7 @@ static Value *canonical_constant(Cse *cse, Value *constant)
     put_word(cse, dtype_of(constant));
     put_bytes(cse, shape_of(constant)->dims, (size_t)rank_of(constant) * sizeof(int64_t));
     if (constant->known)
-        put_bytes(cse, constant->known, (size_t)type_bytes(&constant->type));
+        put_bytes(cse, constant->known, (size_t)type_bytes(constant->type));
     else
         put_bytes(cse, &constant->declaration->data->digest, sizeof(Digest));
     cse->canonical[constant->id] = intern(cse, &cse->constants, constant);

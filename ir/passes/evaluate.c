@@ -21,9 +21,9 @@ static void copy_into_module(Module *module, const Node *node)
     Builder b = builder_for(module, &module->main);
     Values operands = {0};
     FOR_EACH (input, node->in)
-        give(&b, &operands, ir_constant(&b, &input->type, input->known));
+        give(&b, &operands, ir_constant(&b, input->type, input->known));
     Node *copy = node_like(&b, node, operands);
-    PUSH(b.arena, &module->main.outputs, node_add_result(&b, copy, &node_result(node)->type));
+    PUSH(b.arena, &module->main.outputs, node_add_result(&b, copy, node_result(node)->type));
     PUSH(b.arena, &module->main.nodes, copy);
     PUSH(b.arena, &module->output_names, "result");
 }
@@ -53,7 +53,7 @@ void evaluate_primitive(Arena *arena, Node *node)
         return;
     Value *result = node_result(node);
     Evaluation evaluation = {.node = node};
-    evaluation.result = arena_alloc(arena, (size_t)type_bytes(&result->type));
+    evaluation.result = arena_alloc(arena, (size_t)type_bytes(result->type));
     Status status = attempt(evaluate, &evaluation, attempt_error());
     executable_free(evaluation.executable);
     arena_free(&evaluation.scratch);

@@ -25,7 +25,7 @@ static bool fold(Builder *b, Node *node, Values *results, void *context)
         return false;
     FOR_EACH (result, node->out) {
         bool is_uniform = uniform_element(result) != NULL;
-        Type stored = is_uniform ? (Type){.dtype = dtype_of(result)} : result->type;
+        Type stored = is_uniform ? (Type){.dtype = dtype_of(result)} : *result->type;
         give(b, results, ir_expand(b, ir_constant(b, &stored, result->known), *shape_of(result)));
     }
     return true;

@@ -111,6 +111,8 @@ static bool gather_joins(Builder *b, Node *node, Values *results, void *has_chan
 
 void pass_gather_joins(Module *module)
 {
+    if (!module->has_built[PRIM_CONCAT])
+        return;
     bool has_changed = false;
     rewrite_region(module, &module->main, gather_joins, &has_changed);
     if (has_changed)

@@ -28,7 +28,7 @@ static void replace_results(const Node *node, Values replacements)
     for (int i = 0; i < replacements.count; i++) {
         Value *result = node->out.items[i];
         Value *replacement = replacements.items[i];
-        assert(replacement != result && type_equal(&replacement->type, &result->type));
+        assert(replacement != result && type_equal(replacement->type, result->type));
         result->replacement = replacement;
         if (replacement->kind == VALUE_RESULT && !replacement->name)
             replacement->name = result->name;
@@ -70,7 +70,7 @@ const void *uniform_element(const Value *value)
         return NULL;
     const char *bytes = value->known;
     size_t size = (size_t)dtype_size(dtype_of(value));
-    return memcmp(bytes, bytes + size, (size_t)type_bytes(&value->type) - size) == 0 ? bytes : NULL;
+    return memcmp(bytes, bytes + size, (size_t)type_bytes(value->type) - size) == 0 ? bytes : NULL;
 }
 
 static void count_uses_in(const Region *region, int *uses)

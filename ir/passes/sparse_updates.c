@@ -36,7 +36,7 @@ static Value *scatter_step(Builder *b, const Uses *uses, Value *weight, const Va
                            double rate)
 {
     const Node *scatter = sum_into_zeros(uses, gradient);
-    if (!scatter || !isfinite(rate) || rate <= 0 || !type_equal(&gradient->type, &weight->type))
+    if (!scatter || !isfinite(rate) || rate <= 0 || !type_equal(gradient->type, weight->type))
         return NULL;
     Value *table = ir_reshape(b, weight, *shape_of(node_result(scatter)));
     Value *updates = ir_scale(b, operand(scatter, 2), -rate);
@@ -51,7 +51,7 @@ static bool rewrite_step(Builder *b, Node *node, Values *results, void *uses)
     Value *weight = operand(node, 0);
     const Node *scaled = sole_source(uses, operand(node, 1), PRIM_MUL);
     bool is_wide_float = dtype_in(dtype_of(weight), DTYPES_FLOAT & ~DTYPES_HALF);
-    if (!scaled || !is_wide_float || !type_equal(&weight->type, &node_result(node)->type))
+    if (!scaled || !is_wide_float || !type_equal(weight->type, node_result(node)->type))
         return false;
     for (int side = 0; side < 2; side++) {
         double rate = uniform_number(operand(scaled, 1 - side));
@@ -66,6 +66,8 @@ static bool rewrite_step(Builder *b, Node *node, Values *results, void *uses)
 
 void pass_sparse_updates(Module *module)
 {
+    if (!module->has_built[PRIM_SCATTER])
+        return;
     Uses uses = {count_uses(module), module->value_count};
     rewrite_region(module, &module->main, rewrite_step, &uses);
 }

@@ -139,6 +139,8 @@ static bool split_map(Builder *b, Node *node, Values *results, void *context)
 
 void pass_split_joins(Module *module)
 {
+    if (!module->has_built[PRIM_CONCAT])
+        return;
     Splitter splitter = {.uses = {count_uses(module), module->value_count, module->value_count}};
     rewrite_region(module, &module->main, split_map, &splitter);
 }

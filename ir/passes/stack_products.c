@@ -64,7 +64,7 @@ static bool is_shallow_product(const Stacker *s, const Value *term)
 static int place_of_term(const Stacker *s, const Node *node)
 {
     if (node->op->primitive != PRIM_ADD || !node->is_backward ||
-        !type_equal(&operand(node, 0)->type, &operand(node, 1)->type))
+        !type_equal(operand(node, 0)->type, operand(node, 1)->type))
         return -1;
     if (is_shallow_product(s, operand(node, 1)))
         return 1;

@@ -37,7 +37,7 @@ static void require_types(const Node *node, Values actual, Values expected, cons
 {
     require(actual.count == expected.count, node, complaint);
     for (int i = 0; i < actual.count; i++)
-        require(type_equal(&actual.items[i]->type, &expected.items[i]->type), node, complaint);
+        require(type_equal(actual.items[i]->type, expected.items[i]->type), node, complaint);
 }
 
 static Values after_first(Values values)
@@ -104,7 +104,7 @@ static void verify_interface(const Module *module)
     for (int i = 0; i < module->assigned.count; i++) {
         const Value *variable = main->inputs.items[module->input_count + module->assigned.items[i]];
         const Value *last = main->outputs.items[module->output_names.count + i];
-        require(type_equal(&variable->type, &last->type), NULL, "changes the type of a variable");
+        require(type_equal(variable->type, last->type), NULL, "changes the type of a variable");
     }
 }
 

@@ -10,16 +10,24 @@
 enum {
     MAGIC = 0x676b706c, /* "gkpl" */
     MAX_VARINT_BYTES = 10,
+    USUAL_BYTES_A_BUFFER = 160, /* Of a plan, with the steps that use it. */
     NO_TEXT = 0,
     NEW_TEXT = 1,
     FIRST_KNOWN_TEXT = 2,
 };
 
+/* All NULL when reading. */
+typedef struct Writing {
+    uint8_t *first;
+    uint8_t *next;
+    uint8_t *end;
+} Writing;
+
 typedef struct Codec {
     Arena *arena;
     Plan *plan;
     bool is_reading;
-    VEC(uint8_t) written;
+    Writing written;
     Map text_numbers;
     const uint8_t *next;
     const uint8_t *end;
@@ -31,12 +39,14 @@ static _Noreturn void damaged(const char *how)
     bail(STATUS_DAMAGED, "the stored plan %s", how);
 }
 
-static uint8_t *room_for(Codec *c, size_t size)
+static void make_room(Codec *c, size_t size)
 {
-    while (__builtin_expect((size_t)(c->written.capacity - c->written.count) < size, false))
-        c->written.items =
-            vec_grow(c->arena, c->written.items, c->written.capacity, &c->written.capacity, 1);
-    return c->written.items + c->written.count;
+    Writing *w = &c->written;
+    if (size <= (size_t)(w->end - w->next))
+        return;
+    size_t used = (size_t)(w->next - w->first);
+    uint8_t *moved = arena_reserve(c->arena, 2 * used + size);
+    *w = (Writing){moved, used ? mempcpy(moved, w->first, used) : moved, moved + 2 * used + size};
 }
 
 static void code_bytes(Codec *c, void *bytes, size_t size)
@@ -44,8 +54,8 @@ static void code_bytes(Codec *c, void *bytes, size_t size)
     if (size == 0)
         return;
     if (!c->is_reading) {
-        memcpy(room_for(c, size), bytes, size);
-        c->written.count += (int)size;
+        make_room(c, size);
+        c->written.next = mempcpy(c->written.next, bytes, size);
         return;
     }
     if (size > (size_t)(c->end - c->next))
@@ -54,7 +64,7 @@ static void code_bytes(Codec *c, void *bytes, size_t size)
     c->next += size;
 }
 
-__attribute__((noinline)) static int64_t read_number(Codec *c)
+static int64_t read_number(Codec *c)
 {
     uint64_t bits = 0;
     for (int shift = 0; shift < 64 && c->next < c->end; shift += 7) {
@@ -66,17 +76,31 @@ __attribute__((noinline)) static int64_t read_number(Codec *c)
     damaged("is cut short");
 }
 
-/* Returns the number that was written or read. */
-static inline int64_t code_number(Codec *c, int64_t number)
+static uint64_t zigzag(int64_t number)
+{
+    return (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0);
+}
+
+__attribute__((noinline)) static int64_t code_any_number(Codec *c, int64_t number)
 {
     if (c->is_reading)
         return read_number(c);
-    uint8_t *out = room_for(c, MAX_VARINT_BYTES);
-    uint64_t bits = (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0);
+    make_room(c, MAX_VARINT_BYTES);
+    uint8_t *out = c->written.next;
+    uint64_t bits = zigzag(number);
     for (; bits >= 0x80; bits >>= 7)
         *out++ = (uint8_t)(bits | 0x80);
     *out++ = (uint8_t)bits;
-    c->written.count = (int)(out - c->written.items);
+    c->written.next = out;
+    return number;
+}
+
+/* Returns the number that was written or read. Most take one byte. */
+static inline int64_t code_number(Codec *c, int64_t number)
+{
+    if (zigzag(number) >= 0x80 || c->written.next == c->written.end)
+        return code_any_number(c, number);
+    *c->written.next++ = (uint8_t)zigzag(number);
     return number;
 }
 
@@ -325,6 +349,8 @@ static void code_savings(Codec *c, Savings *savings)
 static void code_plan(void *context)
 {
     Codec *c = context;
+    if (!c->is_reading)
+        make_room(c, (size_t)c->plan->buffers.count * USUAL_BYTES_A_BUFFER);
     if (code_number(c, MAGIC) != MAGIC)
         damaged("is no plan");
     int64_t version = code_number(c, PLAN_VERSION);
@@ -357,8 +383,8 @@ Status plan_encode(Arena *arena, const Plan *plan, const void **bytes, size_t *s
 {
     Codec codec = {arena, (Plan *)plan};
     Status status = attempt(code_plan, &codec, error);
-    *bytes = codec.written.items;
-    *size = (size_t)codec.written.count;
+    *bytes = codec.written.first;
+    *size = (size_t)(codec.written.next - codec.written.first);
     return status;
 }
 

@@ -95,8 +95,8 @@ static void save_requests(Corpus *corpus)
     FOR_EACH (tensor, ir->main->tensors) {
         if (tensor->kind == VALUE_RESULT)
             continue;
-        void *zeros = arena_alloc(arena, (size_t)type_bytes(&tensor->type));
-        PUSH(arena, &file.tensors, (NamedTensor){tensor->name, {tensor->type, zeros}});
+        void *zeros = arena_alloc(arena, (size_t)type_bytes(tensor->type));
+        PUSH(arena, &file.tensors, (NamedTensor){tensor->name, {*tensor->type, zeros}});
     }
     save_pieces(corpus, "safetensors", safetensors_write(arena, &file));
     ir_free(ir);

@@ -35,10 +35,10 @@ void put_data_field(Writer *writer, const Type *type, const Data *data)
 
 void put_literal_tensor(Writer *writer, const Value *constant)
 {
-    Data small = {(size_t)type_bytes(&constant->type), constant->known};
+    Data small = {(size_t)type_bytes(constant->type), constant->known};
     put_open(writer, '{');
-    put_type_fields(writer, &constant->type);
-    put_data_field(writer, &constant->type, constant->known ? &small : constant->declaration->data);
+    put_type_fields(writer, constant->type);
+    put_data_field(writer, constant->type, constant->known ? &small : constant->declaration->data);
     put_close(writer, '}');
 }
 

@@ -36,7 +36,7 @@ static void put_variable_fields(Writing *w, const Value *variable, const Data *d
 {
     Writer *writer = w->writer;
     const Declaration *declaration = variable->declaration;
-    int64_t bytes = type_bytes(&variable->type);
+    int64_t bytes = type_bytes(variable->type);
     if (data && (int64_t)data->size > bytes)
         put_int_field(writer, "groups", (int64_t)data->size / bytes);
     if (!data && declaration->init.kind != INIT_NONE) {
@@ -61,9 +61,9 @@ static void put_declaration(Writing *w, const Value *tensor, const Data *data)
     Writer *writer = w->writer;
     put_open(writer, '{');
     put_string_field(writer, "name", tensor->name);
-    put_type_fields(writer, &tensor->type);
+    put_type_fields(writer, tensor->type);
     if (data)
-        put_data_field(writer, &tensor->type, data);
+        put_data_field(writer, tensor->type, data);
     if (tensor->declaration->by_ref)
         put_bool_field(writer, "by_ref", true);
     put_meta_shape_field(writer, tensor->declaration);

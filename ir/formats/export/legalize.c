@@ -73,7 +73,7 @@ static Value *concat_without_empty_parts(Builder *b, const Node *node)
 static Value *without_empty_tensors(Builder *b, const Node *node)
 {
     Primitive primitive = node->op->primitive;
-    const Type *type = &node_result(node)->type;
+    const Type *type = node_result(node)->type;
     if (shape_count(&type->shape) == 0)
         return ir_constant(b, type, "");
     if (!has_empty_operand(node))

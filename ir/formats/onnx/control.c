@@ -140,7 +140,7 @@ static Values empty_stacks(const Repetition *r)
     open_loop(r, stacks, &next);
     Type *types = NEW_ARRAY(arena_of(step), Type, r->stack_count);
     for (int i = 0; i < r->stack_count; i++) {
-        types[i] = as_layer(step, next.items[r->initial.count + i])->type;
+        types[i] = *as_layer(step, next.items[r->initial.count + i])->type;
         types[i].shape.dims[0] = r->count;
     }
     ir_undo(ir, &mark);

@@ -37,7 +37,7 @@ int64_t known_integer(const Value *value, const char *role)
 {
     if (count_of(value) != 1 || !dtype_in(dtype_of(value), DTYPES_INT | DTYPES_BOOL))
         bail(STATUS_INVALID, "%s is %s, but must be one integer or bool", role,
-             type_text(&value->type).text);
+             type_text(value->type).text);
     if (!value->known) {
         fail(attempt_error(), STATUS_UNSUPPORTED,
              "%s must be fixed, so %s must follow from constants alone", role, value_label(value));

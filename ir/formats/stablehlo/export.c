@@ -121,7 +121,7 @@ static const ExportRule rules[PRIM_COUNT] = {
 
 static void write_port(Writer *writer, const Value *value, const char *name)
 {
-    write_mlir_type(writer, &value->type);
+    write_mlir_type(writer, value->type);
     write_text(writer, " {graphkiln.name = ");
     write_mlir_string(writer, name);
     write_char(writer, '}');

@@ -62,7 +62,7 @@ Ssas mlir_new_for(Mlir *m, Values values)
 {
     Ssas ssas = {0};
     FOR_EACH (value, values)
-        PUSH(m->b.arena, &ssas, mlir_new(m, &value->type));
+        PUSH(m->b.arena, &ssas, mlir_new(m, value->type));
     mlir_bind(m, values, ssas);
     return ssas;
 }
@@ -103,7 +103,7 @@ static void write_bools(Writer *writer, const Shape *shape, int axis, const uint
 
 static void write_elements(Mlir *m, const Value *constant)
 {
-    size_t size = (size_t)type_bytes(&constant->type);
+    size_t size = (size_t)type_bytes(constant->type);
     Arena mark = *m->b.arena;
     const void *bytes = constant->known;
     if (!bytes) {
@@ -133,7 +133,7 @@ static void end_line(Writer *writer, const char *name)
 
 static Ssa write_constant(Mlir *m, const Value *constant)
 {
-    Ssa ssa = mlir_new(m, &constant->type);
+    Ssa ssa = mlir_new(m, constant->type);
     write_format(m->head, "    %%%d = stablehlo.constant dense<", ssa.number);
     if (count_of(constant) > 0)
         write_elements(m, constant);

@@ -197,7 +197,7 @@ void hlo_branch(Mlir *m, const Node *node)
 void hlo_replica_index(Mlir *m, const Node *node)
 {
     Ssa id = mlir_op(m, "stablehlo.replica_id", &(Type){.dtype = DTYPE_UINT32}, (Ssas){0}, NULL);
-    hlo_give(m, node, mlir_op(m, "stablehlo.convert", &node_result(node)->type, SSAS(id), NULL));
+    hlo_give(m, node, mlir_op(m, "stablehlo.convert", node_result(node)->type, SSAS(id), NULL));
 }
 
 static const char *replica_groups(Mlir *m, const Node *node)
@@ -224,7 +224,7 @@ void hlo_all_reduce(Mlir *m, const Node *node)
 
 void hlo_all_gather(Mlir *m, const Node *node)
 {
-    const Type *type = &node_result(node)->type;
+    const Type *type = node_result(node)->type;
     Shape own = type->shape;
     own.dims[0] = 1;
     Ssa part = hlo_reshaped(m, hlo_operand(m, node, 0), own);

@@ -26,7 +26,7 @@ static const char *op_of(const Node *node)
 
 static void give_op(Mlir *m, const Node *node, Ssas operands, const char *attributes)
 {
-    hlo_give(m, node, mlir_op(m, op_of(node), &node_result(node)->type, operands, attributes));
+    hlo_give(m, node, mlir_op(m, op_of(node), node_result(node)->type, operands, attributes));
 }
 
 Shape hlo_repeated(int64_t number, int count)
@@ -105,7 +105,7 @@ void hlo_elementwise(Mlir *m, const Node *node)
 
 void hlo_shift_right(Mlir *m, const Node *node)
 {
-    const Type *type = &node_result(node)->type;
+    const Type *type = node_result(node)->type;
     const char *op = dtype_in(type->dtype, DTYPES_SIGNED_INT) ? "stablehlo.shift_right_arithmetic"
                                                               : "stablehlo.shift_right_logical";
     hlo_give(m, node, mlir_op(m, op, type, broadcast_operands(m, node), NULL));
@@ -139,7 +139,7 @@ static Ssa cast(Mlir *m, Ssa x, const Type *type)
 
 void hlo_convert(Mlir *m, const Node *node)
 {
-    hlo_give(m, node, cast(m, hlo_operand(m, node, 0), &node_result(node)->type));
+    hlo_give(m, node, cast(m, hlo_operand(m, node, 0), node_result(node)->type));
 }
 
 void hlo_unchanged(Mlir *m, const Node *node)

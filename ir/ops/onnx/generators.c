@@ -104,7 +104,7 @@ static Value *key_of(Builder *b, const Node *node)
 static Type drawn_type(const Node *node)
 {
     const Value *model = node_operand(node, 0);
-    Type type = model ? model->type : (Type){DTYPE_FLOAT32, attr_shape(node, "shape")};
+    Type type = model ? *model->type : (Type){DTYPE_FLOAT32, attr_shape(node, "shape")};
     type.dtype = attr_dtype_or(node, "dtype", type.dtype);
     if (!dtype_in(type.dtype, DTYPES_FLOAT))
         bail(STATUS_DTYPE_MISMATCH, "it draws floats, and not %s", dtype_name(type.dtype));
@@ -131,7 +131,7 @@ static void uniform_decompose(Builder *b, const Node *node, Values *results)
 static void bernoulli_decompose(Builder *b, const Node *node, Values *results)
 {
     Value *chances = wide_operand(b, node, 0);
-    Value *is_on = ir_less(b, ir_random_uniform(b, key_of(b, node), &chances->type, 0, 1), chances);
+    Value *is_on = ir_less(b, ir_random_uniform(b, key_of(b, node), chances->type, 0, 1), chances);
     give(b, results,
          ir_convert(b, is_on, attr_dtype_or(node, "dtype", dtype_of(operand(node, 0)))));
 }

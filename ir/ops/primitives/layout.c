@@ -136,7 +136,7 @@ static void concat_infer(Builder *b, Node *node)
 {
     const Value *first = operand(node, 0);
     int axis = attr_axis(node, "axis", first);
-    Type type = first->type;
+    Type type = *first->type;
     for (int i = 1; i < node->operand_count; i++) {
         const Value *part = operand(node, i);
         Shape rest = *shape_of(part);

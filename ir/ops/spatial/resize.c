@@ -212,7 +212,7 @@ static Value *resize_channels_last(Builder *b, Value *x, const ResizeSpec *spec)
 
 Value *ir_resize(Builder *b, Value *x, const ResizeSpec *spec)
 {
-    Type type = x->type;
+    Type type = *x->type;
     for (int axis = 0; axis < rank_of(x); axis++)
         type.shape.dims[axis] = spec->axes[axis].size;
     type_require_valid(&type);

@@ -346,7 +346,7 @@ static bool is_weight(const Value *first_version)
 Values ir_loss_gradients(Builder *b, Value *loss, double scale, Values wrt)
 {
     Map cut = {0};
-    Pullback pullback = {VALUES(loss), VALUES(ir_full(b, &loss->type, scale)), .cut = &cut};
+    Pullback pullback = {VALUES(loss), VALUES(ir_full(b, loss->type, scale)), .cut = &cut};
     Builder backward = backward_builder(b);
     Walk walk = {.b = &backward, .cut = &cut};
     FOR_EACH (value, wrt) {

@@ -77,10 +77,10 @@ static Values declare_inputs(Graph *graph, const Graph *forward, Values provided
     Values inputs = {0};
     FOR_EACH (output, provided)
         PUSH(arena, &inputs,
-             graph_declare(graph, VALUE_INPUT, gradient_name(graph, output), &output->type, NULL));
+             graph_declare(graph, VALUE_INPUT, gradient_name(graph, output), output->type, NULL));
     FOR_EACH (input, forward->inputs) {
         const char *name = graph_unique_name(graph, input->name);
-        PUSH(arena, &inputs, graph_declare(graph, VALUE_INPUT, name, &input->type, NULL));
+        PUSH(arena, &inputs, graph_declare(graph, VALUE_INPUT, name, input->type, NULL));
     }
     return inputs;
 }

@@ -15,7 +15,7 @@ static int compare_starts(const void *first, const void *second)
 
 static void give_zeros(Builder *b, const GradientSum *sum, Values *parts, int64_t length)
 {
-    Type gap = sum->sliced->type;
+    Type gap = *sum->sliced->type;
     gap.shape.dims[sum->axis] = length;
     if (length > 0)
         give(b, parts, ir_full(b, &gap, 0));
@@ -45,7 +45,7 @@ Value *gradient_total(Builder *b, GradientSum *sum, const Value *value)
 
 void gradient_add(Builder *b, GradientSum *sum, const Value *value, Value *gradient)
 {
-    assert(type_equal(&gradient->type, &value->type) && "a gradient has its value's type");
+    assert(type_equal(gradient->type, value->type) && "a gradient has its value's type");
     Value *total = gradient_total(b, sum, value);
     sum->total = total ? ir_add(b, total, gradient) : gradient;
 }
@@ -75,7 +75,7 @@ static bool add_band(Builder *b, GradientSum *sum, const Node *slice, Value *dy)
     if (sum->bands.count == 0)
         *sum =
             (GradientSum){.sliced = operand(slice, 0), .axis = axis, .start = start, .end = start};
-    bool is_alike = axis == sum->axis && type_equal(&sum->sliced->type, &operand(slice, 0)->type);
+    bool is_alike = axis == sum->axis && type_equal(sum->sliced->type, operand(slice, 0)->type);
     if (!is_alike || (start < sum->end && end > sum->start))
         return false;
     PUSH(b->arena, &sum->bands, ((Band){start, dy}));

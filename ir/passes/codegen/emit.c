@@ -8,7 +8,7 @@
 
 static Port port_for(const char *name, const Value *value)
 {
-    Port port = {name ? name : "", value->type};
+    Port port = {name ? name : "", *value->type};
     if (value->declaration)
         port.declaration = *value->declaration;
     return port;
@@ -27,7 +27,7 @@ static int add_constant_port(Emitter *e, const Value *constant)
 {
     Port port = port_for(constant->name, constant);
     if (constant->known) {
-        Data data = {.size = (size_t)type_bytes(&constant->type), .bytes = constant->known};
+        Data data = {.size = (size_t)type_bytes(constant->type), .bytes = constant->known};
         port.declaration.data = arena_copy(e->arena, &data, sizeof data);
     }
     PUSH(e->arena, &e->plan->constants, port);
@@ -190,8 +190,7 @@ static void emit_block(Emitter *e, const Unit *unit, Block *block)
 static void emit_ports(Emitter *e, const Module *module, const Unit *main)
 {
     Plan *plan = e->plan;
-    plan->variables =
-        (Ports){NEW_ARRAY(e->arena, Port, module->variable_count), 0, module->variable_count};
+    RESERVE(e->arena, &plan->variables, module->variable_count);
     for (int i = 0; i < main->parameters.count; i++) {
         const Value *input = module->main.inputs.items[i];
         Port port = port_for(input->name, input);
@@ -207,7 +206,7 @@ static void emit_ports(Emitter *e, const Module *module, const Unit *main)
         }
     }
     FOR_EACH (name, module->output_names)
-        PUSH(e->arena, &plan->outputs, (Port){name, module->main.outputs.items[name_at]->type});
+        PUSH(e->arena, &plan->outputs, (Port){name, *module->main.outputs.items[name_at]->type});
     FOR_EACH (variable, module->assigned)
         PUSH(e->arena, &plan->assigned, variable);
 }

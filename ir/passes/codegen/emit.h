@@ -4,13 +4,19 @@
 
 #include "ir/passes/codegen/fuse.h"
 
-typedef VEC(TileInstruction) TileInstructions;
+/* The lists of a tile step, while it is built. Each step takes over the last one's memory. */
+typedef struct TileLists {
+    VEC(TileInstruction) instructions;
+    Views reads; /* With the axes of the space, as are the writes. */
+    Ints read_instructions;
+    Views writes;
+} TileLists;
 
 typedef struct Emitter {
     Arena *arena;
     Plan *plan;
     bool fuses;
-    TileInstructions room; /* Each program is built here, and then copied at its own size. */
+    TileLists lists;
 } Emitter;
 
 /* Gives the view's tensor a buffer if it has none. */

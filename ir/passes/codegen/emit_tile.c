@@ -19,16 +19,13 @@ typedef struct TileBuilder {
     const Group *group;
     Shape space;
     Step *step;
-    TileInstructions instructions;
-    Views reads; /* With the axes of the space, as are the writes. */
-    Ints read_instructions;
-    Views writes;
+    TileLists *lists;
 } TileBuilder;
 
 static int add_instruction(TileBuilder *t, TileInstruction instruction)
 {
-    PUSH(t->e->arena, &t->instructions, instruction);
-    return t->instructions.count - 1;
+    PUSH(t->e->arena, &t->lists->instructions, instruction);
+    return t->lists->instructions.count - 1;
 }
 
 /* Gives a view the axes of the space. One that has no part in an axis stands still along it. */
@@ -55,14 +52,14 @@ static int emit_read(TileBuilder *t, View view)
     }
 
     view = fit_to_space(t, view, -1);
-    FOR_EACH (earlier, t->reads) {
+    FOR_EACH (earlier, t->lists->reads) {
         if (view_equal(earlier, view))
-            return t->read_instructions.items[earlier_at];
+            return t->lists->read_instructions.items[earlier_at];
     }
     instruction.op = TILE_READ;
-    instruction.operand = t->reads.count;
-    PUSH(t->e->arena, &t->reads, view);
-    PUSH(t->e->arena, &t->read_instructions, t->instructions.count);
+    instruction.operand = t->lists->reads.count;
+    PUSH(t->e->arena, &t->lists->reads, view);
+    PUSH(t->e->arena, &t->lists->read_instructions, t->lists->instructions.count);
     return add_instruction(t, instruction);
 }
 
@@ -71,8 +68,8 @@ static int add_write(TileBuilder *t, const Task *task, int still_axis)
     Stored *result = task_result(task);
     View view =
         task->target ? *task->target : view_dense(t->e->arena, result, &SHAPE(result->count));
-    PUSH(t->e->arena, &t->writes, fit_to_space(t, view, still_axis));
-    return t->writes.count - 1;
+    PUSH(t->e->arena, &t->lists->writes, fit_to_space(t, view, still_axis));
+    return t->lists->writes.count - 1;
 }
 
 static void describe_failure(TileBuilder *t, const Task *task, TileInstruction *instruction)
@@ -149,7 +146,7 @@ static void emit_write(TileBuilder *t, const Task *task)
 
 static bool counts_elements(const TileBuilder *t)
 {
-    FOR_EACH (instruction, t->instructions) {
+    FOR_EACH (instruction, t->lists->instructions) {
         if (instruction.primitive == PRIM_IOTA)
             return true;
     }
@@ -159,8 +156,9 @@ static bool counts_elements(const TileBuilder *t)
 /* The axis along which some operand is contiguous, if that is not one of the last two. */
 static int hidden_contiguous_axis(const TileBuilder *t)
 {
-    for (int i = 0; i < t->reads.count + t->writes.count; i++) {
-        View view = i < t->reads.count ? t->reads.items[i] : t->writes.items[i - t->reads.count];
+    for (int i = 0; i < t->lists->reads.count + t->lists->writes.count; i++) {
+        View view = i < t->lists->reads.count ? t->lists->reads.items[i]
+                                              : t->lists->writes.items[i - t->lists->reads.count];
         for (int axis = 0; axis < view.rank - 2 && view.strides[view.rank - 1] > 1; axis++) {
             if (view.strides[axis] == 1)
                 return axis;
@@ -192,18 +190,20 @@ static int better_rows(const TileBuilder *t)
 static void move_axis_to_rows(TileBuilder *t, int axis)
 {
     int rows = t->space.rank - 2;
-    for (int i = 0; i < t->reads.count; i++)
-        t->reads.items[i] = view_swap_axes(t->e->arena, t->reads.items[i], axis, rows);
-    for (int i = 0; i < t->writes.count; i++)
-        t->writes.items[i] = view_swap_axes(t->e->arena, t->writes.items[i], axis, rows);
-    t->space = view_shape(t->writes.items[0]);
+    for (int i = 0; i < t->lists->reads.count; i++)
+        t->lists->reads.items[i] =
+            view_swap_axes(t->e->arena, t->lists->reads.items[i], axis, rows);
+    for (int i = 0; i < t->lists->writes.count; i++)
+        t->lists->writes.items[i] =
+            view_swap_axes(t->e->arena, t->lists->writes.items[i], axis, rows);
+    t->space = view_shape(t->lists->writes.items[0]);
 }
 
 /* Each element has to be read by the tile that overwrites it, and by no other. */
 static uint64_t overwritable_reads(const TileBuilder *t, View write)
 {
     uint64_t reads = 0;
-    FOR_EACH (read, t->reads) {
+    FOR_EACH (read, t->lists->reads) {
         View twin = read;
         twin.stored = write.stored;
         if (read_at < MAX_OVERWRITABLE_READS && view_equal(twin, write) &&
@@ -217,9 +217,12 @@ static void emit_operands(TileBuilder *t)
 {
     Emitter *e = t->e;
     Step *step = t->step;
-    FOR_EACH (read, t->reads)
+    int factors = t->group->demands.matmul ? 2 : 0;
+    RESERVE(e->arena, &step->reads, t->lists->reads.count + factors);
+    RESERVE(e->arena, &step->writes, t->lists->writes.count);
+    FOR_EACH (read, t->lists->reads)
         PUSH(e->arena, &step->reads, emit_operand(e, read));
-    FOR_EACH (view, t->writes) {
+    FOR_EACH (view, t->lists->writes) {
         const Task *task = view.stored->producer;
         Operand write = emit_operand(e, view);
         /* A row may take several tiles, and each of them reads that row's values afresh. */
@@ -270,17 +273,32 @@ static int64_t workspace_bytes(const Demands *demands, const Step *step)
            (step->kind == STEP_MATMUL ? matmul_workspace_bytes(demands->matmul, step) : 0);
 }
 
-static TileInstruction *keep_instructions(const TileBuilder *t)
+static TileLists *emptied(TileLists *lists)
 {
-    TileInstructions built = t->instructions;
-    t->e->room = (TileInstructions){built.items, 0, built.capacity};
-    return arena_copy(t->e->arena, built.items, (size_t)built.count * sizeof *built.items);
+    lists->instructions.count = 0;
+    lists->reads.count = 0;
+    lists->read_instructions.count = 0;
+    lists->writes.count = 0;
+    return lists;
+}
+
+static const TileProgram *keep_program(const TileBuilder *t)
+{
+    Arena *arena = t->e->arena;
+    int count = t->lists->instructions.count;
+    TileProgram *program = NEW(arena, TileProgram);
+    program->rank = t->space.rank;
+    program->dims = arena_copy(arena, t->space.dims, (size_t)t->space.rank * sizeof(int64_t));
+    program->count = count;
+    program->instructions =
+        arena_copy(arena, t->lists->instructions.items, (size_t)count * sizeof(TileInstruction));
+    return program;
 }
 
 Step *emit_tile_step(Emitter *e, const Group *group)
 {
     const Task *matmul = group->demands.matmul;
-    TileBuilder t = {e, group, domain_shape(&group->demands.domain), .instructions = e->room};
+    TileBuilder t = {e, group, domain_shape(&group->demands.domain), .lists = emptied(&e->lists)};
     t.step = matmul ? emit_step(e, STEP_MATMUL, matmul)
                     : emit_step(e, STEP_TILE, group->tasks.items[group->tasks.count - 1]);
     FOR_EACH (task, group->tasks)
@@ -300,9 +318,7 @@ Step *emit_tile_step(Emitter *e, const Group *group)
         PUSH(e->arena, &t.step->params, packing_bytes(matmul));
     }
 
-    const int64_t *dims = arena_copy(e->arena, t.space.dims, (size_t)t.space.rank * sizeof *dims);
-    TileProgram program = {t.space.rank, dims, t.instructions.count, keep_instructions(&t)};
-    t.step->tile = arena_copy(e->arena, &program, sizeof program);
+    t.step->tile = keep_program(&t);
     t.step->workspace_bytes += workspace_bytes(&group->demands, t.step);
     return t.step;
 }

@@ -173,8 +173,12 @@ static void sweep_down(const Fuser *f, bool fuses)
         task->group = NEW(f->arena, Group);
         *task->group = (Group){.position = position, .demands = own};
     }
-    FOR_EACH (task, f->unit->tasks)
-        PUSH(f->arena, &task->group->tasks, task);
+    FOR_EACH (task, f->unit->tasks) {
+        Group *group = task->group;
+        if (group->tasks.count == 0)
+            RESERVE(f->arena, &group->tasks, group->demands.tasks);
+        PUSH(f->arena, &group->tasks, task);
+    }
 }
 
 static Group *producing_group(const Stored *stored)

@@ -19,6 +19,7 @@ static View add_product(Selector *s, View a, View b)
     shape.dims[shape.rank - 1] = b.dims[b.rank - 1];
     Task *task = add_task(s, TASK_MATMUL, PRIM_MATMUL);
     task->count = shape_count(&shape);
+    RESERVE(s->arena, &task->reads, 2);
     add_read(s, task, a);
     add_read(s, task, b);
     return add_result(s, task, a.stored->dtype, &shape);

@@ -138,7 +138,7 @@ View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes)
     if (view_count(view) == 0) {
         double identity = reductions[reduction].identity;
         bool is_false = dtype == DTYPE_BOOL && identity < 0;
-        return select_fill(s, &node_result(s->node)->type, is_false ? 0 : identity);
+        return select_fill(s, node_result(s->node)->type, is_false ? 0 : identity);
     }
     bool is_extreme = reduction == PRIM_REDUCE_MAX || reduction == PRIM_REDUCE_MIN;
     if (is_extreme && dtype_in(dtype, DTYPES_BOOL | DTYPES_INT) && lane_dtype(dtype) != dtype)

@@ -16,7 +16,7 @@ static View constant_view(Selector *s, const Value *constant)
 static View empty_view(Selector *s, const Type *type)
 {
     Value *constant = NEW(s->arena, Value);
-    *constant = (Value){.kind = VALUE_CONSTANT, .known = "", .type = *type};
+    *constant = (Value){.kind = VALUE_CONSTANT, .known = "", .type = type};
     return constant_view(s, constant);
 }
 
@@ -213,7 +213,7 @@ static void select_node(Selector *s, const Node *node)
     if (buffer_steps[primitive] != STEP_TILE)
         select_on_buffers(s, buffer_steps[primitive]);
     else
-        s->views[node_result(node)->id] = select_result(s, primitive, &node_result(node)->type);
+        s->views[node_result(node)->id] = select_result(s, primitive, node_result(node)->type);
 }
 
 static Unit *select_region(Selector *s, const Region *region)

@@ -54,6 +54,7 @@ View select_map(Selector *s, Primitive primitive, const Type *type, const View *
 {
     Task *task = add_task(s, TASK_MAP, primitive);
     task->count = shape_count(&type->shape);
+    RESERVE(s->arena, &task->reads, count);
     for (int i = 0; i < count; i++) {
         View read = view_collapse(s->arena, view_broadcast(s->arena, operands[i], &type->shape));
         const Task *producer = read.stored->producer;
@@ -75,8 +76,9 @@ View select_fill(Selector *s, const Type *type, double number)
 {
     char *element = arena_alloc(s->arena, LARGEST_ELEMENT_BYTES);
     element_from_double(type->dtype, number, element);
+    const Type *scalar = arena_copy(s->arena, &(Type){.dtype = type->dtype}, sizeof *scalar);
     Value *constant = NEW(s->arena, Value);
-    *constant = (Value){.kind = VALUE_CONSTANT, .known = element, .type.dtype = type->dtype};
+    *constant = (Value){.kind = VALUE_CONSTANT, .known = element, .type = scalar};
     Stored *stored = new_stored(s, type->dtype, 1);
     stored->constant = constant;
     return view_broadcast(s->arena, view_dense(s->arena, stored, &SCALAR_SHAPE), &type->shape);

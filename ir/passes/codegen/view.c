@@ -7,9 +7,15 @@ const int64_t unit_steps[SHAPE_CAPACITY] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 
 /* A view under construction. */
 typedef struct Axes {
     int rank;
-    int64_t dims[SHAPE_CAPACITY];
-    int64_t strides[SHAPE_CAPACITY];
+    int64_t *dims;
+    int64_t *strides;
 } Axes;
+
+static Axes axes_with_room(Arena *arena, int rank)
+{
+    int64_t *numbers = arena_reserve(arena, 2 * (size_t)rank * sizeof *numbers);
+    return (Axes){0, numbers, numbers + rank};
+}
 
 static void add_axis(Axes *axes, int64_t dim, int64_t stride)
 {
@@ -17,14 +23,9 @@ static void add_axis(Axes *axes, int64_t dim, int64_t stride)
     axes->strides[axes->rank++] = dim == 1 ? 0 : stride;
 }
 
-static View with_axes(Arena *arena, View view, const Axes *axes)
+static View with_axes(View view, Axes axes)
 {
-    int64_t *numbers = NEW_ARRAY(arena, int64_t, 2 * axes->rank);
-    for (int axis = 0; axis < axes->rank; axis++) {
-        numbers[axis] = axes->dims[axis];
-        numbers[axes->rank + axis] = axes->strides[axis];
-    }
-    return (View){view.stored, view.offset, axes->rank, numbers, numbers + axes->rank};
+    return (View){view.stored, view.offset, axes.rank, axes.dims, axes.strides};
 }
 
 int64_t view_count(View view)
@@ -49,11 +50,14 @@ bool view_equal(View x, View y)
 
 View view_dense(Arena *arena, Stored *stored, const Shape *shape)
 {
-    Axes axes;
-    axes.rank = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        add_axis(&axes, shape->dims[axis], shape_count_between(shape, axis + 1, shape->rank));
-    return with_axes(arena, (View){stored}, &axes);
+    Axes axes = axes_with_room(arena, shape->rank);
+    axes.rank = shape->rank;
+    int64_t stride = 1;
+    for (int axis = shape->rank - 1; axis >= 0; stride *= shape->dims[axis--]) {
+        axes.dims[axis] = shape->dims[axis];
+        axes.strides[axis] = shape->dims[axis] == 1 ? 0 : stride;
+    }
+    return with_axes((View){stored}, axes);
 }
 
 View view_broadcast(Arena *arena, View view, const Shape *shape)
@@ -61,20 +65,18 @@ View view_broadcast(Arena *arena, View view, const Shape *shape)
     int added = shape->rank - view.rank;
     if (added == 0 && view_count(view) == shape_count(shape))
         return view;
-    Axes axes;
-    axes.rank = 0;
+    Axes axes = axes_with_room(arena, shape->rank);
     for (int axis = 0; axis < shape->rank; axis++)
         add_axis(&axes, shape->dims[axis], axis < added ? 0 : view.strides[axis - added]);
-    return with_axes(arena, view, &axes);
+    return with_axes(view, axes);
 }
 
 View view_transpose(Arena *arena, View view, const int64_t *permutation)
 {
-    Axes axes;
-    axes.rank = 0;
+    Axes axes = axes_with_room(arena, view.rank);
     for (int axis = 0; axis < view.rank; axis++)
         add_axis(&axes, view.dims[permutation[axis]], view.strides[permutation[axis]]);
-    return with_axes(arena, view, &axes);
+    return with_axes(view, axes);
 }
 
 View view_swap_axes(Arena *arena, View view, int first, int second)
@@ -88,47 +90,52 @@ View view_swap_axes(Arena *arena, View view, int first, int second)
 View view_slice(Arena *arena, View view, const int64_t *start, const int64_t *step,
                 const Shape *shape)
 {
-    Axes axes;
-    axes.rank = 0;
+    Axes axes = axes_with_room(arena, view.rank);
     for (int axis = 0; axis < view.rank; axis++) {
         int64_t dim = shape->dims[axis];
         view.offset += start[axis] * view.strides[axis];
         add_axis(&axes, dim, dim > 1 ? view.strides[axis] * step[axis] : 0);
     }
-    return with_axes(arena, view, &axes);
+    return with_axes(view, axes);
 }
 
-static void collapse(View view, Axes *axes)
+/* The axes are written to `room`, which has two numbers for each of the view's. */
+static Axes collapse(View view, int64_t *room)
 {
-    axes->rank = 0;
+    Axes axes = {0, room, room + view.rank};
     for (int axis = 0; axis < view.rank; axis++) {
         int64_t dim = view.dims[axis];
-        int last = axes->rank - 1;
+        int last = axes.rank - 1;
         if (dim == 1)
             continue;
-        if (last >= 0 && axes->strides[last] == dim * view.strides[axis]) {
-            axes->dims[last] *= dim;
-            axes->strides[last] = view.strides[axis];
+        if (last >= 0 && axes.strides[last] == dim * view.strides[axis]) {
+            axes.dims[last] *= dim;
+            axes.strides[last] = view.strides[axis];
         } else {
-            add_axis(axes, dim, view.strides[axis]);
+            add_axis(&axes, dim, view.strides[axis]);
         }
     }
+    return axes;
 }
 
 View view_collapse(Arena *arena, View view)
 {
-    Axes axes;
-    collapse(view, &axes);
-    return axes.rank == view.rank ? view : with_axes(arena, view, &axes);
+    int64_t room[2 * SHAPE_CAPACITY];
+    Axes runs = collapse(view, room);
+    if (runs.rank == view.rank)
+        return view;
+    Axes axes = axes_with_room(arena, runs.rank);
+    for (int run = 0; run < runs.rank; run++)
+        add_axis(&axes, runs.dims[run], runs.strides[run]);
+    return with_axes(view, axes);
 }
 
 /* Each collapsed axis has to split evenly into consecutive axes of the shape. */
 bool view_reshape(Arena *arena, View view, const Shape *shape, View *reshaped)
 {
-    Axes runs;
-    Axes axes;
-    collapse(view, &runs);
-    axes.rank = 0;
+    int64_t room[2 * SHAPE_CAPACITY];
+    Axes runs = collapse(view, room);
+    Axes axes = axes_with_room(arena, shape->rank);
     int run = 0;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t dim = shape->dims[axis];
@@ -142,7 +149,7 @@ bool view_reshape(Arena *arena, View view, const Shape *shape, View *reshaped)
         add_axis(&axes, dim, runs.strides[run] * runs.dims[run]);
         run += runs.dims[run] == 1;
     }
-    *reshaped = with_axes(arena, view, &axes);
+    *reshaped = with_axes(view, axes);
     return true;
 }
 

@@ -61,7 +61,7 @@ static Profile profile_region(const Chooser *c, const Region *region)
     Profile profile = {NEW_ARRAY(c->arena, double, count), NEW_ARRAY(c->arena, double, count + 1)};
     FOR_EACH (node, region->nodes) {
         FOR_EACH (result, node->out) {
-            double bytes = (double)type_bytes(&result->type);
+            double bytes = (double)type_bytes(result->type);
             if (c->is_saved[result->id]) {
                 profile.saved[node_at] += bytes;
                 profile.total += bytes;
@@ -135,7 +135,7 @@ static void add_node(Chooser *c, Network *network, const Node *node, double pric
     }
     FOR_EACH (result, node->out) {
         int needed = network_add_vertex(network);
-        network_add_arc(network, vertex, needed, price * (double)type_bytes(&result->type));
+        network_add_arc(network, vertex, needed, price * (double)type_bytes(result->type));
         if (c->is_saved[result->id])
             network_add_arc(network, needed, NETWORK_SINK, INFINITY);
         c->computed[result->id] = vertex;

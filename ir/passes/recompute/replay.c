@@ -181,7 +181,7 @@ static void repeat_node(Replayer *r, const Node *node)
             again->in.items[input_at] = r->twin[input->id];
     }
     const Value *first = node_result(node);
-    r->twin[first->id] = node_add_result(&r->b, again, &first->type);
+    r->twin[first->id] = node_add_result(&r->b, again, first->type);
     r->twin[first->id]->name = first->name;
     PUSH(r->b.arena, &r->b.region->nodes, again);
     list_as_recomputed(r, node);

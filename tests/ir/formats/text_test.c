@@ -40,7 +40,7 @@ START_TEST(a_module_is_numbered_by_appearance)
                      .variable_count = 1};
     Builder b = builder_for(&module, &module.main);
     Value *x = region_add_input(&b, b.region, &(Type){DTYPE_INT32, SHAPE(2)});
-    Value *w = region_add_input(&b, b.region, &x->type);
+    Value *w = region_add_input(&b, b.region, x->type);
     region_add_input(&b, b.region, &(Type){DTYPE_INT64});
     x->name = "x";
     PUSH(&arena, &module.main.outputs, ir_scale(&b, x, 3));

@@ -28,7 +28,7 @@ static void run_case(void (*compare)(void *context), Primitive primitive)
 static Tensor known_tensor(const Value *value)
 {
     ck_assert_ptr_nonnull(value->known);
-    return (Tensor){value->type, (void *)value->known};
+    return (Tensor){*value->type, (void *)value->known};
 }
 
 static Tensor decomposed(Builder *b, const Value *result)

@@ -9,7 +9,7 @@ enum {
 
 static Wire *add_input(OnnxWriter *w, OnnxGraph *graph, const Value *value)
 {
-    Wire *wire = wire_new(w, value->name, &value->type);
+    Wire *wire = wire_new(w, value->name, value->type);
     PUSH(w->b.arena, &graph->inputs, wire);
     return wire;
 }
@@ -31,7 +31,7 @@ static void fill_body(OnnxWriter *w, const Node *node, int index, int captured, 
     if (first)
         onnx_add_output(w, first, first->type);
     FOR_EACH (output, region->outputs)
-        onnx_add_output(w, wire_of(w, output), &output->type);
+        onnx_add_output(w, wire_of(w, output), output->type);
     w->graph = outer;
     w->depth--;
 }

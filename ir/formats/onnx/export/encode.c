@@ -201,7 +201,7 @@ static void encode_initializers(Encoder *e, Onnx__GraphProto *graph)
         tensor->dims = (int64_t *)shape_of(value)->dims;
         tensor->has_raw_data = true;
         tensor->raw_data =
-            (ProtobufCBinaryData){(size_t)type_bytes(&value->type), (uint8_t *)value->known};
+            (ProtobufCBinaryData){(size_t)type_bytes(value->type), (uint8_t *)value->known};
         graph->initializer[graph->n_initializer++] = tensor;
     }
 }

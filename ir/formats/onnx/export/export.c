@@ -173,7 +173,7 @@ static void add_outputs(OnnxWriter *w, const Module *module)
         if (parameter == output)
             PUSH(module->arena, &w->graph->outputs, wire_of(w, output));
         else
-            onnx_add_output(w, wire_of(w, output), &output->type)->hint =
+            onnx_add_output(w, wire_of(w, output), output->type)->hint =
                 parameter ? arena_format(module->arena, "%s.updated", name) : name;
     }
 }

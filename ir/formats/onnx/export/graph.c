@@ -7,7 +7,7 @@ Wire *wire_new(OnnxWriter *w, const char *hint, const Type *type)
 
 Wire *wire_initialized(OnnxWriter *w, const Value *value)
 {
-    Wire *wire = wire_new(w, value->name, &value->type);
+    Wire *wire = wire_new(w, value->name, value->type);
     wire->initializer = value;
     PUSH(w->b.arena, &w->initializers, wire);
     return wire;
@@ -33,7 +33,7 @@ Wires wires_of(OnnxWriter *w, Values values)
 void wire_bind(OnnxWriter *w, const Value *value, Wire *wire)
 {
     w->of_value[value->id] = wire;
-    wire->type = &value->type;
+    wire->type = value->type;
     if (!wire->hint)
         wire->hint = value->name;
 }
