@@ -16,7 +16,7 @@ from service import SAFETENSORS, Client, daemon_url
 
 CLIFF = 0.5
 TURNS = 2
-ROUND_SECONDS = 0.015  # Long beside the page faults of a request's first step.
+ROUND_SECONDS = 0.015  # Long beside the first few steps, which find the caches cold.
 
 
 def document(case, dtype):
@@ -46,7 +46,9 @@ def fill_variables(client, instance, tensors):
 def best_seconds(run_steps):
     """run_steps(n) returns the seconds that n steps took."""
     time.sleep(0.02)  # For the other system's threads to stop spinning.
-    steps = math.ceil(ROUND_SECONDS / min(run_steps(1), run_steps(1)))
+    steps = 1
+    for _ in range(3):  # Each guess is from more steps, and so from warmer ones.
+        steps = math.ceil(steps * ROUND_SECONDS / run_steps(steps))
     return min(run_steps(steps) / steps for _ in range(3))
 
 

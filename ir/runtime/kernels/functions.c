@@ -57,13 +57,13 @@ FROM_SLEEF(atanh, 1, a)
 FROM_SLEEF(atan2, 2, a, b)
 
 /* Unlike a square root, a power of one half is positive for -0 and for -infinity. */
-#define DEFINE_POWERS(V, T, square_root)                                                       \
+#define DEFINE_POWERS(V, T, scalar_root)                                                       \
     INLINE V half_power_##V(V x)                                                               \
     {                                                                                          \
         V root;                                                                                \
         UNROLLED                                                                               \
         for (int i = 0; i < LANE_COUNT(V); i++)                                                \
-            root[i] = square_root(x[i]);                                                       \
+            root[i] = scalar_root(x[i]);                                                       \
         return absolute_##V(SELECT(x == -INFINITY, x, root));                                  \
     }                                                                                          \
     VECTOR_KERNEL(root, V, 1, half_power_##V(a))                                               \

@@ -1,9 +1,14 @@
-/* x86 converts float16 in hardware, but compilers do not vectorize to those instructions. */
+/* Converting the two-byte floats. */
 #ifndef GRAPHKILN_IR_RUNTIME_KERNELS_HALVES_H
 #define GRAPHKILN_IR_RUNTIME_KERNELS_HALVES_H
 
 #include "ir/runtime/kernels/vector.h"
 
+/* bfloat16 is the upper half of a float32. This leaves that half rounded to nearest even, in a
+ * word or in a vector of them. */
+#define ROUND_OFF_HALF(bits) ((bits) + 0x7FFF + ((bits) >> 16 & 1))
+
+/* x86 converts float16 in hardware, but compilers do not vectorize to those instructions. */
 #ifdef X86
 typedef uint16_t Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
 

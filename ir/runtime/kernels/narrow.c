@@ -126,41 +126,16 @@ HALVES_KERNEL(decode_float16, uint16_t, float, from_halves, _cvtsh_ss)
 HALVES_KERNEL(encode_float16, float, uint16_t, to_halves, to_half)
 VECTOR_KERNEL(round_float16, F32, 1, from_halves(to_halves(a)))
 #define round_float16 round_float16_F32
-
-/* Arithmetic on stored values, in one pass where widening and rounding would make it four. */
-#define FLOAT16_ARITHMETIC(name, operator)                                                        \
-    INLINE Bits name##_halves(U16 x, U16 y)                                                       \
-    {                                                                                             \
-        Halves lower = to_halves(from_halves(HALF_OF(x, 0)) operator from_halves(HALF_OF(y, 0))); \
-        Halves upper = to_halves(from_halves(HALF_OF(x, 1)) operator from_halves(HALF_OF(y, 1))); \
-        return (Bits)__builtin_shufflevector(lower, upper, EACH_LANE(HALF_LANE, 0),               \
-                                             EACH_LANE(HALF_LANE, 1));                            \
-    }                                                                                             \
-    VECTOR_KERNEL(name##_float16, U16, 2, name##_halves(a, b))
-
-#define HALF_LANE(i, half) ((i) + (half)*LANE_COUNT(F32))
-#define HALF_OF(x, half) __builtin_shufflevector(x, x, EACH_LANE(HALF_LANE, half))
-
-FLOAT16_ARITHMETIC(add, +)
-FLOAT16_ARITHMETIC(sub, -)
-FLOAT16_ARITHMETIC(mul, *)
-FLOAT16_ARITHMETIC(div, /)
 #else
 static const Format FLOAT16 = {10, 15, 0x8000, 65520, true};
 DEFINE_FLOAT(float16, uint16_t, FLOAT16)
 #endif
 
-/* bfloat16 is the upper half of a float32. This leaves that half rounded to nearest even. */
-INLINE uint32_t round_off_half(uint32_t bits)
-{
-    return bits + 0x7FFF + (bits >> 16 & 1);
-}
-
 /* A NaN must not round into infinity, or carry. */
 INLINE uint32_t bfloat16_bits(float x)
 {
     uint32_t bits = bits_of(x);
-    return (isnan(x) ? bits | 0x400000 : round_off_half(bits)) & 0xFFFF0000;
+    return (isnan(x) ? bits | 0x400000 : ROUND_OFF_HALF(bits)) & 0xFFFF0000;
 }
 
 ELEMENT_KERNEL(decode_bfloat16, uint16_t, uint32_t, (uint32_t)x << 16)
@@ -199,7 +174,8 @@ INLINE uint32_t bfloat16_of_integer(int32_t x)
     uint32_t bits = (uint32_t)x;
     uint32_t odd = (bits | ((bits & 0xFF) + 0xFF)) & ~0xFFU;
     bool is_exact = bits + (1U << 24) < 1U << 25;
-    return round_off_half(bits_of((float)(int32_t)(is_exact ? bits : odd))) >> 16;
+    uint32_t wide = bits_of((float)(int32_t)(is_exact ? bits : odd));
+    return ROUND_OFF_HALF(wide) >> 16;
 }
 
 ELEMENT_KERNEL(int32_to_bfloat16, int32_t, uint16_t, bfloat16_of_integer(x))
@@ -217,10 +193,6 @@ DEFINE_INTEGER(uint16, uint16_t)
 ELEMENT_KERNEL(decode_boolean, uint8_t, int32_t, x != 0)
 ELEMENT_KERNEL(encode_boolean, int32_t, uint8_t, x != 0)
 ELEMENT_KERNEL(round_boolean, int32_t, int32_t, x != 0)
-
-/* These only touch the sign, so they need not widen. */
-VECTOR_KERNEL(flip_sign, U16, 1, a ^ 0x8000)
-VECTOR_KERNEL(clear_sign, U16, 1, a & 0x7FFF)
 
 static void fill_dtype(Kernels *table, DType dtype, Kernel decoder, Kernel encoder, Kernel rounder)
 {
@@ -242,17 +214,6 @@ void FOR_THIS_ISA(fill_narrow)(Kernels *table)
     fill_dtype(table, DTYPE_FLOAT8_152, KERNELS_OF(float8_152));
     fill_dtype(table, DTYPE_FLOAT16, KERNELS_OF(float16));
     fill_dtype(table, DTYPE_BFLOAT16, KERNELS_OF(bfloat16));
-#ifdef X86
-    Kernel *float16 = table->lanes[DTYPE_FLOAT16].apply;
-    float16[PRIM_ADD] = add_float16_U16;
-    float16[PRIM_SUB] = sub_float16_U16;
-    float16[PRIM_MUL] = mul_float16_U16;
-    float16[PRIM_DIV] = div_float16_U16;
-#endif
     table->pair_halves = pair_halves;
     table->lanes[DTYPE_INT32].convert_to[DTYPE_BFLOAT16] = int32_to_bfloat16;
-    for (DType half = DTYPE_FLOAT16; half <= DTYPE_BFLOAT16; half++) {
-        table->lanes[half].apply[PRIM_NEGATE] = flip_sign_U16;
-        table->lanes[half].apply[PRIM_ABS] = clear_sign_U16;
-    }
 }

@@ -13,6 +13,7 @@ void FOR_THIS_ISA(fill_kernels)(Kernels *table)
     FOR_THIS_ISA(fill_complex)(table);
     FOR_THIS_ISA(fill_conversions)(table);
     FOR_THIS_ISA(fill_narrow)(table);
+    FOR_THIS_ISA(fill_half_arithmetic)(table);
     FOR_THIS_ISA(fill_reductions)(table);
     FOR_THIS_ISA(fill_copies)(table);
     FOR_THIS_ISA(fill_gemm)(table);

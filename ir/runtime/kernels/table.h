@@ -24,6 +24,7 @@ void FOR_THIS_ISA(fill_integers)(Kernels *table);
 void FOR_THIS_ISA(fill_complex)(Kernels *table);
 void FOR_THIS_ISA(fill_conversions)(Kernels *table);
 void FOR_THIS_ISA(fill_narrow)(Kernels *table);
+void FOR_THIS_ISA(fill_half_arithmetic)(Kernels *table);
 void FOR_THIS_ISA(fill_reductions)(Kernels *table);
 void FOR_THIS_ISA(fill_copies)(Kernels *table);
 void FOR_THIS_ISA(fill_gemm)(Kernels *table);

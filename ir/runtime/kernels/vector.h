@@ -225,6 +225,17 @@ DEFINE_INTEGER_ORDER(U16, epu16)
 DEFINE_INTEGER_ORDER(U32, epu32)
 DEFINE_INTEGER_ORDER(U64, epu64)
 
+INLINE F32 square_root(F32 x)
+{
+#ifdef X86
+    return X86(sqrt_ps)(x);
+#else
+    for (int i = 0; i < LANE_COUNT(F32); i++)
+        x[i] = __builtin_sqrtf(x[i]);
+    return x;
+#endif
+}
+
 /* Good to about 1 ULP. With AVX-512 it leaves the divider free for a division beside it. */
 INLINE F32 square_root_beside_division(F32 x)
 {
@@ -233,12 +244,8 @@ INLINE F32 square_root_beside_division(F32 x)
     F32 root = x * estimate;
     root += root * (0.5F - root * (0.5F * estimate));
     return SELECT((x == 0) | (x == __builtin_inff()), x, root);
-#elif VECTOR_BYTES == 32
-    return _mm256_sqrt_ps(x);
 #else
-    for (int i = 0; i < LANE_COUNT(F32); i++)
-        x[i] = __builtin_sqrtf(x[i]);
-    return x;
+    return square_root(x);
 #endif
 }
 
