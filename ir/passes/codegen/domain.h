@@ -28,16 +28,6 @@ bool domain_of(const Task *task, Domain *domain);
 bool domain_require_columns(Domain *domain, int64_t columns);
 bool domain_join(Domain *domain, const Domain *other);
 
-/* No tile spans two matrices, so these are better taken across. */
-static inline bool are_many_tiny_matrices(int64_t matrices, int64_t elements_each)
-{
-    enum {
-        FEWEST_MATRICES = 64,
-        MOST_ELEMENTS = 36
-    };
-    return matrices >= FEWEST_MATRICES && elements_each <= MOST_ELEMENTS;
-}
-
 /* At least two axes. */
 Shape domain_shape(const Domain *domain);
 

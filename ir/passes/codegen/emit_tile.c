@@ -5,6 +5,7 @@
 #include "ir/core/counts.h"
 #include "ir/ops/rules.h"
 #include "ir/passes/codegen/emit.h"
+#include "ir/passes/codegen/rows.h"
 #include "ir/passes/codegen/window.h"
 #include "ir/plan/product.h"
 
@@ -153,50 +154,11 @@ static bool counts_elements(const TileBuilder *t)
     return false;
 }
 
-/* The axis along which some operand is contiguous, if that is not one of the last two. */
-static int hidden_contiguous_axis(const TileBuilder *t)
-{
-    for (int i = 0; i < t->lists->reads.count + t->lists->writes.count; i++) {
-        View view = i < t->lists->reads.count ? t->lists->reads.items[i]
-                                              : t->lists->writes.items[i - t->lists->reads.count];
-        for (int axis = 0; axis < view.rank - 2 && view.strides[view.rank - 1] > 1; axis++) {
-            if (view.strides[axis] == 1)
-                return axis;
-        }
-    }
-    return -1;
-}
-
-static int axis_across_tiny_matrices(const TileBuilder *t)
-{
-    const Shape *space = &t->space;
-    int rows = space->rank - 2;
-    bool is_across = rows > 0 && are_many_tiny_matrices(space->dims[rows - 1],
-                                                        space->dims[rows] * space->dims[rows + 1]);
-    return is_across ? rows - 1 : -1;
-}
-
-/* An axis that would make better rows, if the program allows it, or -1. With it a tile uses the
- * whole of each cache line that it touches, or is large enough to repay starting it. */
-static int better_rows(const TileBuilder *t)
+/* Otherwise the program gives a meaning to its rows. */
+static bool may_choose_rows(const TileBuilder *t)
 {
     const Demands *demands = &t->group->demands;
-    if (demands->matmul || demands->domain.rows || counts_elements(t))
-        return -1;
-    int axis = hidden_contiguous_axis(t);
-    return axis >= 0 ? axis : axis_across_tiny_matrices(t);
-}
-
-static void move_axis_to_rows(TileBuilder *t, int axis)
-{
-    int rows = t->space.rank - 2;
-    for (int i = 0; i < t->lists->reads.count; i++)
-        t->lists->reads.items[i] =
-            view_swap_axes(t->e->arena, t->lists->reads.items[i], axis, rows);
-    for (int i = 0; i < t->lists->writes.count; i++)
-        t->lists->writes.items[i] =
-            view_swap_axes(t->e->arena, t->lists->writes.items[i], axis, rows);
-    t->space = view_shape(t->lists->writes.items[0]);
+    return !demands->matmul && !demands->domain.rows && !counts_elements(t);
 }
 
 /* Each element has to be read by the tile that overwrites it, and by no other. */
@@ -305,9 +267,8 @@ Step *emit_tile_step(Emitter *e, const Group *group)
         emit_task(&t, task);
     FOR_EACH (task, group->tasks)
         emit_write(&t, task);
-    int axis = better_rows(&t);
-    if (axis >= 0)
-        move_axis_to_rows(&t, axis);
+    if (may_choose_rows(&t))
+        choose_rows(e->arena, &t.space, t.lists->reads, t.lists->writes);
     emit_operands(&t);
     if (matmul && matmul->convolution) {
         FOR_EACH (read, matmul->reads)

@@ -2,7 +2,6 @@
  * neighbouring axes, and along rows that are short enough to keep in cache. */
 #include <math.h>
 
-#include "ir/passes/codegen/domain.h"
 #include "ir/passes/codegen/selector.h"
 
 enum {
@@ -10,6 +9,10 @@ enum {
     LONGEST_SOLE_ROW = 16384, /* Threads cannot share a row. */
     LONGEST_PIECE = 2048,
     SHORTEST_PIECE = 128,
+    MANY_MATRICES = 64,
+    MOST_ROWS_COMBINED = 8,
+    LARGEST_COMBINED_MATRIX = 256,
+    LARGEST_TURNED_MATRIX = 36,
 };
 
 static const struct {
@@ -76,11 +79,30 @@ static View reduce_rows(Selector *s, Primitive reduction, View view, int64_t len
     return reduce_rows(s, reduction, add_reduction(s, reduction, view, piece, 1), length / piece);
 }
 
-/* Only a reduction along rows leaves a tile free to go across the matrices. */
+/* Combines `parts` equal parts of an axis, element by element. */
+static View combine_parts(Selector *s, Primitive reduction, View view, int axis, int64_t parts)
+{
+    Type type = {view.stored->dtype, view_shape(view)};
+    type.shape.dims[axis] /= parts;
+    int64_t start[SHAPE_CAPACITY] = {0};
+    View pair[2] = {view_slice(s->arena, view, start, unit_steps, &type.shape)};
+    for (int part = 1; part < parts; part++) {
+        start[axis] += type.shape.dims[axis];
+        pair[1] = view_slice(s->arena, view, start, unit_steps, &type.shape);
+        pair[0] = select_map(s, reductions[reduction].combine, &type, pair, 2);
+    }
+    return pair[0];
+}
+
+/* No tile of a reduction down the columns spans two matrices. A map's can, and so can that of a
+ * reduction along rows. */
 static View reduce_columns(Selector *s, Primitive reduction, View view, int64_t length,
                            int64_t inner)
 {
-    if (!are_many_tiny_matrices(view_count(view) / length / inner, length * inner))
+    bool are_many = view_count(view) / length / inner >= MANY_MATRICES;
+    if (are_many && length <= MOST_ROWS_COMBINED && length * inner <= LARGEST_COMBINED_MATRIX)
+        return combine_parts(s, reduction, view, view.rank - 2, length);
+    if (!are_many || length * inner > LARGEST_TURNED_MATRIX)
         return add_reduction(s, reduction, view, length, inner);
     View turned = view_swap_axes(s->arena, view, view.rank - 2, view.rank - 1);
     return reduce_rows(s, reduction, turned, length);
@@ -116,20 +138,10 @@ static View thin_out(Selector *s, Primitive reduction, View view, AxisSet axes)
     int axis = 0;
     while (axis < view.rank && !(axes >> axis & 1 && view.dims[axis] % PARTS == 0))
         axis++;
-    Type type = {view.stored->dtype, view_shape(view)};
-    if (axis == view.rank ||
-        shape_count_between(&type.shape, axis, view.rank) < PARTS * SHORTEST_PART)
+    Shape shape = view_shape(view);
+    if (axis == view.rank || shape_count_between(&shape, axis, view.rank) < PARTS * SHORTEST_PART)
         return view;
-
-    type.shape.dims[axis] /= PARTS;
-    int64_t start[SHAPE_CAPACITY] = {0};
-    View pair[2] = {view_slice(s->arena, view, start, unit_steps, &type.shape)};
-    for (int part = 1; part < PARTS; part++) {
-        start[axis] += type.shape.dims[axis];
-        pair[1] = view_slice(s->arena, view, start, unit_steps, &type.shape);
-        pair[0] = select_map(s, reductions[reduction].combine, &type, pair, 2);
-    }
-    return pair[0];
+    return combine_parts(s, reduction, view, axis, PARTS);
 }
 
 View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes)

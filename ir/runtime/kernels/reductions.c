@@ -44,6 +44,11 @@ INLINE Bits term(Fold fold, Bits x, Bits y)
     return fold.multiplies ? (Bits)((F32)x * (F32)y) : x ^ fold.flips;
 }
 
+INLINE Bits fold_chains(Fold fold, const Bits *chains)
+{
+    return fold.combine(fold.combine(chains[0], chains[1]), fold.combine(chains[2], chains[3]));
+}
+
 /* Folds a row into one vector. */
 INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
 {
@@ -58,8 +63,7 @@ INLINE Bits fold_row(Fold fold, const char *x, const char *y, int64_t bytes)
                 chains[i] = fold.combine(chains[i], term(fold, load(x + from), load(y + from)));
             }
         }
-        total =
-            fold.combine(fold.combine(chains[0], chains[1]), fold.combine(chains[2], chains[3]));
+        total = fold_chains(fold, chains);
     }
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
         total = fold.combine(total, term(fold, load(x + at), load(y + at)));
@@ -96,6 +100,40 @@ INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, in
     }
 }
 
+/* Folds the first `bytes` of each row, a vector or less, into one. */
+INLINE Bits fold_strip(Fold fold, const char *x, ptrdiff_t row_stride, int64_t rows, int64_t bytes)
+{
+    Bits total = fold.identity;
+    int64_t row = 0;
+    if (rows >= 2 * CHAINS) {
+        Bits chains[CHAINS] = {total, total, total, total};
+        for (; row + CHAINS <= rows; row += CHAINS) {
+            UNROLLED
+            for (int i = 0; i < CHAINS; i++)
+                chains[i] = fold.combine(chains[i], load_up_to(x + (row + i) * row_stride, bytes));
+        }
+        total = fold_chains(fold, chains);
+    }
+    for (; row < rows; row++)
+        total = fold.combine(total, load_up_to(x + row * row_stride, bytes));
+    return total;
+}
+
+/* Short rows with nothing between them are folded several to a vector, which is then halved. */
+INLINE Bits fold_packed_rows(Fold fold, const char *x, int64_t rows, int64_t row_bytes)
+{
+    int64_t packed = row_bytes;
+    while (2 * packed <= VECTOR_BYTES)
+        packed *= 2;
+    int64_t whole = rows * row_bytes / packed;
+    int64_t left = rows * row_bytes - whole * packed;
+    Bits last = SELECT(first_bytes(left), load_first(x + whole * packed, left), fold.identity);
+    Bits total = fold.combine(fold_strip(fold, x, packed, whole, packed), last);
+    for (int64_t half = packed / 2; half >= row_bytes; half /= 2)
+        total = fold.combine(total, pick_lanes(total, total, lane_numbers() + (uint32_t)half / 4));
+    return total;
+}
+
 /* The tile's rows are folded first and joined to the running total once, which rounds less. */
 INLINE void fold_down(Fold fold, bool accumulates, const Panels *panels, char *const *slots,
                       int64_t rows, int64_t columns)
@@ -105,16 +143,14 @@ INLINE void fold_down(Fold fold, bool accumulates, const Panels *panels, char *c
     int64_t bytes = columns * fold.lane_bytes;
     int64_t at = 0;
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
-        Bits total = load(x.data + at);
-        for (int64_t row = 1; row < rows; row++)
-            total = fold.combine(total, load(x.data + row * x.row_stride + at));
-        store(totals + at, fold.combine(accumulates ? load(totals + at) : fold.identity, total));
+        Bits total = fold_strip(fold, x.data + at, x.row_stride, rows, VECTOR_BYTES);
+        store(totals + at, accumulates ? fold.combine(load(totals + at), total) : total);
     }
     if (at == bytes)
         return;
-    Bits total = fold.identity;
-    for (int64_t row = 0; row < rows; row++)
-        total = fold.combine(total, load_first(x.data + row * x.row_stride + at, bytes - at));
+    bool is_packed = x.row_stride == bytes && 2 * bytes <= VECTOR_BYTES;
+    Bits total = is_packed ? fold_packed_rows(fold, x.data, rows, bytes)
+                           : fold_strip(fold, x.data + at, x.row_stride, rows, bytes - at);
     if (accumulates)
         total = fold.combine(load_first(totals + at, bytes - at), total);
     store_first(totals + at, total, bytes - at);

@@ -281,7 +281,8 @@ INLINE F32 scale_by_power_of_two(F32 x, F32 exponent)
 #define ALTERNATE_LANE(i, half) ((i) / 2 + ((i) % 2 * 2 + (half)) * LANE_COUNT(Bits) / 2)
 #define INTERLEAVE(x, y, half) __builtin_shufflevector(x, y, EACH_LANE(ALTERNATE_LANE, half))
 
-/* `picks` numbers the four-byte lanes of x and then of y. It should be known when compiling. */
+/* `picks` numbers the four-byte lanes of x and then of y. Without AVX2 it is slow unless it is
+ * known when compiling. */
 INLINE Bits pick_lanes(Bits x, Bits y, Bits picks)
 {
 #if __has_builtin(__builtin_shuffle)

@@ -6,7 +6,11 @@
 enum {
     COLUMN_GRANULE = 64,
     LONGEST_SHARED_ROW_BYTES = 2 * CACHE_LINE_BYTES,
-    MOST_PRIVATE_TOTALS = 16384
+    LONGEST_ALTERNATED_ROW_BYTES = 8 * CACHE_LINE_BYTES,
+    MOST_PRIVATE_TOTALS = 16384,
+    /* For each worker. */
+    FEW_ROWS = 32,
+    MANY_COLUMNS = 512
 };
 
 typedef struct TileStep {
@@ -17,25 +21,34 @@ typedef struct TileStep {
     int64_t rows_at_once; /* Of each batch, before the next one's. */
 } TileStep;
 
-/* Whether the batches' rows alternate in memory, and so share cache lines. */
-static bool interleaves_batches(const Step *step)
+/* Whether the rows of neighbouring batches alternate in memory, less than `bytes` apart. */
+static bool interleaves_batches(Operands operands, int64_t bytes)
 {
-    FOR_EACH (write, step->writes) {
-        if (write.rank > 2 && labs(operand_stride(&write, -3)) <
-                                  min_int(operand_stride(&write, -2), LONGEST_SHARED_ROW_BYTES))
+    FOR_EACH (operand, operands) {
+        int64_t apart = operand.rank > 2 ? labs(operand_stride(&operand, -3)) : 0;
+        if (apart > 0 && apart < min_int(operand_stride(&operand, -2), bytes))
             return true;
     }
     return false;
 }
 
+/* A few rows would not repay joining private totals, or fill the vectors of a transposition. */
+static bool divides_poorly_by_rows(const TileCode *code, int workers)
+{
+    bool has_totals = code->totals_slots.count > 0;
+    if (has_totals && code->batches * code->columns > MOST_PRIVATE_TOTALS)
+        return true;
+    return (has_totals || tile_goes_crosswise(code)) && !code->needs_whole_rows &&
+           code->rows / workers < FEW_ROWS && code->columns / workers >= MANY_COLUMNS;
+}
+
 static Division choose_division(const TileCode *code, int workers)
 {
+    bool shares_lines = interleaves_batches(code->step->writes, LONGEST_SHARED_ROW_BYTES);
     if (divides_evenly(code->batches, workers) &&
-        !(interleaves_batches(code->step) && divides_evenly(code->rows, workers)))
+        !(shares_lines && divides_evenly(code->rows, workers)))
         return DIVIDE_BATCHES;
-    bool has_many_totals =
-        code->totals_slots.count > 0 && code->batches * code->columns > MOST_PRIVATE_TOTALS;
-    if (divides_evenly(code->rows, workers) && !has_many_totals)
+    if (divides_evenly(code->rows, workers) && !divides_poorly_by_rows(code, workers))
         return DIVIDE_ROWS;
     if (!code->needs_whole_rows && code->columns >= (int64_t)workers * COLUMN_GRANULE)
         return DIVIDE_COLUMNS;
@@ -53,7 +66,9 @@ static const void *prepare(Loader *loader, const Step *step)
     Area first =
         tile_share(code, (Worker){0, prepared->workers}, prepared->division, prepared->granule);
     tile_lay_out(loader, code, first.columns.end);
-    prepared->rows_at_once = interleaves_batches(step) ? code->tile_rows : code->rows;
+    bool alternates = interleaves_batches(step->writes, LONGEST_ALTERNATED_ROW_BYTES) ||
+                      interleaves_batches(step->reads, LONGEST_ALTERNATED_ROW_BYTES);
+    prepared->rows_at_once = alternates ? code->tile_rows : code->rows;
     if (prepared->division == DIVIDE_ROWS)
         tile_keep_totals_private(code);
     loader_reserve_scratch(loader, code->scratch_bytes);
@@ -63,11 +78,9 @@ static const void *prepare(Loader *loader, const Step *step)
 static void run_area(TileJob *job, Worker worker, Area area)
 {
     int64_t height = ((const TileStep *)job->prepared)->rows_at_once;
-    for (int64_t row = area.rows.start; row < area.rows.end; row += height) {
-        for (int64_t batch = area.batches.start; batch < area.batches.end; batch++)
-            tile_run_block(job, worker, batch, next_part(row, height, area.rows.end), area.columns,
-                           NULL);
-    }
+    for (int64_t row = area.rows.start; row < area.rows.end; row += height)
+        tile_run_area(job, worker,
+                      (Area){area.batches, next_part(row, height, area.rows.end), area.columns});
 }
 
 static void work(void *context, Worker worker)

@@ -1,5 +1,6 @@
 /* From a tile program to kernel calls. Kernels read a step's buffers where they lie, and write
  * results where they belong, whenever the strides and the dtype allow it. */
+#include <math.h>
 #include <string.h>
 
 #include "ir/runtime/tile/calls.h"
@@ -17,6 +18,7 @@ static TileSlot memory_slot(SlotKind kind, const Operand *operand)
     TileSlot slot = {.kind = kind, .dtype = operand->dtype, .operand = operand};
     slot.row_stride = operand->dims[operand->rank - 2] > 1 ? operand_stride(operand, -2) : 0;
     slot.column_stride = operand->dims[operand->rank - 1] > 1 ? operand_stride(operand, -1) : 0;
+    slot.batch_stride = operand->rank > 2 ? operand_stride(operand, -3) : 0;
     slot.spread = (slot.row_stride ? SPREAD_ROWS : 0) | (slot.column_stride ? SPREAD_COLUMNS : 0);
     return slot;
 }
@@ -91,7 +93,8 @@ static bool is_better_turned(const Assembly *assembly)
         if (needs_order || (reduces && !is_whole) ||
             (is_moved && is_whole && dtype_size(instruction->dtype) < 4))
             return false;
-        computed += reduces ? 2 : is_whole && instruction->op == TILE_APPLY;
+        computed +=
+            instruction->op == TILE_REDUCE_COLUMNS ? 2 : is_whole && instruction->op == TILE_APPLY;
     }
     return computed >= 2;
 }
@@ -198,12 +201,14 @@ static int call_reduction(Assembler *as, Kernel kernel, int out, const int *args
 
 static int assemble_totals(Assembly *assembly, const TileInstruction *instruction, int terms)
 {
+    static const double identities[REDUCTION_COUNT] = {0, 1, -INFINITY, INFINITY};
     Assembler *as = &assembly->as;
     const LaneKernels *lane = &as->kernels->lanes[instruction->dtype];
     int which = (int)instruction->primitive - PRIM_REDUCE_SUM;
     int totals =
         add_slot(as, memory_slot(SLOT_TOTALS, &assembly->step->writes.items[instruction->operand]));
     slot_at(as, totals)->reduction = instruction->primitive;
+    element_from_double(instruction->dtype, identities[which], slot_at(as, totals)->element);
     PUSH(as->arena, &as->code->totals_slots, totals);
     if (!as->code->is_turned)
         return call_reduction(as, lane->accumulate_rows[which], totals, &terms, 1);

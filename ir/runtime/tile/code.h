@@ -28,10 +28,12 @@ typedef struct TileSlot {
     Spread spread;
     ptrdiff_t row_stride; /* In bytes. */
     ptrdiff_t column_stride;
+    ptrdiff_t batch_stride; /* Along the last batch axis. */
     const Operand *operand; /* Of a read, a write or totals. */
     Primitive reduction;    /* Of totals. */
     size_t scratch_offset;  /* Of a register, or of totals that a thread keeps to itself. */
-    _Alignas(LARGEST_ELEMENT_BYTES) char element[LARGEST_ELEMENT_BYTES]; /* Of a constant. */
+    _Alignas(LARGEST_ELEMENT_BYTES) char element[LARGEST_ELEMENT_BYTES]; /* A constant, or totals of
+                                                                            nothing. */
 } TileSlot;
 
 /* What a call passes for its rows or its columns. */
@@ -113,6 +115,9 @@ static inline ptrdiff_t slot_step(const TileCode *code, const TileSlot *slot)
 
 /* Chooses the kernels for a step's tile program. */
 TileCode *tile_assemble(Loader *loader, const Step *step);
+
+/* Whether some operand is contiguous down the columns, and not along the rows. */
+bool tile_goes_crosswise(const TileCode *code);
 
 /* Then fixes the tile size, and gives each register its memory. No block that is run will be
  * wider than `block_columns`, which is also the length of a row of a matmul's product. */

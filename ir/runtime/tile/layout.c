@@ -14,9 +14,10 @@ enum {
     /* Going across an operand's grain, a tile is squarer, to use every cache line that it loads. */
     CROSSWISE_COLUMNS = 64,
     CROSSWISE_ROWS = 32,
+    ROWS_FOLDED_AT_ONCE = 8, /* For each time that totals are read and written. */
 };
 
-static bool goes_crosswise(const TileCode *code)
+bool tile_goes_crosswise(const TileCode *code)
 {
     FOR_EACH (slot, code->slots) {
         if (slot.operand && slot.spread == SPREAD_BOTH &&
@@ -26,6 +27,14 @@ static bool goes_crosswise(const TileCode *code)
     return false;
 }
 
+static int64_t widest_tile(const TileCode *code, int64_t elements)
+{
+    int64_t rows = tile_goes_crosswise(code)      ? code->rows
+                   : code->totals_slots.count > 0 ? min_int(code->rows, ROWS_FOLDED_AT_ONCE)
+                                                  : 1;
+    return max_int(CROSSWISE_COLUMNS, elements / rows / CROSSWISE_COLUMNS * CROSSWISE_COLUMNS);
+}
+
 static void choose_tile(TileCode *code, int64_t block_columns, int64_t elements)
 {
     if (code->is_turned) {
@@ -33,8 +42,8 @@ static void choose_tile(TileCode *code, int64_t block_columns, int64_t elements)
         code->tile_rows = min_int(code->rows, round_up(elements / code->columns, CROSSWISE_ROWS));
         return;
     }
-    bool is_crosswise = goes_crosswise(code);
-    int64_t widest = is_crosswise ? CROSSWISE_COLUMNS : elements;
+    bool is_crosswise = tile_goes_crosswise(code);
+    int64_t widest = widest_tile(code, elements);
     code->tile_columns = code->needs_whole_rows ? code->columns : min_int(block_columns, widest);
 
     int64_t rows = max_int(1, elements / code->tile_columns);

@@ -1,9 +1,8 @@
 #include "ir/runtime/tile/run.h"
 
-#include <math.h>
-
 enum {
-    SHORTEST_SCREENED_ROW = 32
+    SHORTEST_SCREENED_ROW = 32,
+    MOST_COLUMNS_CLEARED = 2048
 };
 
 typedef struct Tile {
@@ -42,13 +41,13 @@ int64_t tile_granules(const TileCode *code, Division division, int64_t granule)
     return divide_up(total, granule);
 }
 
-static void clear_totals(const Kernels *kernels, const TileSlot *slot, char *totals, int64_t count)
+/* `totals` has a row for each batch. */
+static void clear_totals(const Kernels *kernels, const TileSlot *slot, char *totals,
+                         int64_t batches, int64_t columns)
 {
-    static const double identities[REDUCTION_COUNT] = {0, 1, -INFINITY, INFINITY};
-    char identity[LARGEST_ELEMENT_BYTES];
-    int size = dtype_size(slot->dtype);
-    element_from_double(slot->dtype, identities[slot->reduction - PRIM_REDUCE_SUM], identity);
-    call_unary(kernels->copy[size], (Matrix){totals, 0, size}, (Matrix){identity}, 1, count);
+    Matrix cleared = {totals, slot->batch_stride, dtype_size(slot->dtype)};
+    call_unary(kernels->copy[cleared.column_stride], cleared, (Matrix){(char *)slot->element},
+               batches, columns);
 }
 
 /* A worker's scratch begins with each slot's address for the current tile, and then its address
@@ -67,7 +66,7 @@ void tile_begin(const TileJob *job, Worker worker)
         bool is_constant = slot->kind == SLOT_CONSTANT;
         addresses[index] = is_constant ? slot->element : worker.scratch + slot->scratch_offset;
         if (slot->kind == SLOT_TOTALS && code->has_private_totals)
-            clear_totals(job->frame->kernels, slot, addresses[index],
+            clear_totals(job->frame->kernels, slot, addresses[index], 1,
                          code->batches * code->columns);
     }
 }
@@ -176,7 +175,7 @@ INLINE void fetch_ahead(const TileCode *code, char *const *origins, const Tile *
     }
 }
 
-static void run_tile(TileJob *job, Worker worker, const Tile *tile)
+INLINE void run_tile(TileJob *job, Worker worker, const Tile *tile)
 {
     const TileCode *code = job->code;
     char **addresses = slot_addresses(worker);
@@ -211,24 +210,27 @@ static char *slot_origin(const TileJob *job, Worker worker, const TileSlot *slot
     return operand_data(job->frame, slot->operand) + operand_batch_offset(slot->operand, batch);
 }
 
-void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
-                    char *product)
+/* The batches are neighbours on the last batch axis. */
+static void find_origins(const TileJob *job, Worker worker, const Area *area, char *product)
 {
     const TileCode *code = job->code;
     char **origins = slot_addresses(worker) + code->slots.count;
     FOR_EACH (index, code->moving_slots) {
         const TileSlot *slot = &code->slots.items[index];
+        ptrdiff_t across = area->columns.start * slot->column_stride;
         if (slot->kind == SLOT_PRODUCT)
-            origins[index] =
-                product - (rows.start * slot->row_stride + columns.start * slot->column_stride);
+            origins[index] = product - (area->rows.start * slot->row_stride + across);
         else
-            origins[index] = slot_origin(job, worker, slot, batch);
-        if (slot->kind == SLOT_TOTALS && !code->has_private_totals && rows.start == 0)
-            clear_totals(job->frame->kernels, slot,
-                         origins[index] + columns.start * slot->column_stride,
-                         columns.end - columns.start);
+            origins[index] = slot_origin(job, worker, slot, area->batches.start);
+        if (slot->kind == SLOT_TOTALS && !code->has_private_totals && area->rows.start == 0)
+            clear_totals(job->frame->kernels, slot, origins[index] + across,
+                         range_length(area->batches), range_length(area->columns));
     }
+}
 
+INLINE void run_tiles(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns)
+{
+    const TileCode *code = job->code;
     Tile tile = {.batch = batch, .extents[EXTENT_ONE] = 1};
     for (tile.row = rows.start; tile.row < rows.end; tile.row += code->tile_rows) {
         int64_t height = min_int(code->tile_rows, rows.end - tile.row);
@@ -247,6 +249,41 @@ void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Rang
     }
 }
 
+void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
+                    char *product)
+{
+    find_origins(job, worker, &(Area){{batch, batch + 1}, rows, columns}, product);
+    run_tiles(job, worker, batch, rows, columns);
+}
+
+/* Finding a batch takes divisions, and as long as running a small one. The next is a stride away.
+ */
+static void run_neighbours(TileJob *job, Worker worker, const Area *area)
+{
+    const TileCode *code = job->code;
+    char **origins = slot_addresses(worker) + code->slots.count;
+    find_origins(job, worker, area, NULL);
+    for (int64_t batch = area->batches.start; batch < area->batches.end; batch++) {
+        run_tiles(job, worker, batch, area->rows, area->columns);
+        FOR_EACH (index, code->moving_slots)
+            origins[index] += code->slots.items[index].batch_stride;
+    }
+}
+
+void tile_run_area(TileJob *job, Worker worker, Area area)
+{
+    const TileProgram *program = job->code->step->tile;
+    int64_t axis_length = program->rank > 2 ? program->dims[program->rank - 3] : 1;
+    /* Totals are cleared together, and should still be in cache when their turn comes. */
+    int64_t most = divide_up(MOST_COLUMNS_CLEARED, range_length(area.columns));
+    for (int64_t end = area.batches.end; area.batches.start < end;) {
+        int64_t left_on_axis = axis_length - area.batches.start % axis_length;
+        area.batches = next_part(area.batches.start, min_int(most, left_on_axis), end);
+        run_neighbours(job, worker, &area);
+        area.batches.start = area.batches.end;
+    }
+}
+
 static void join_totals(const TileJob *job, const TileSlot *slot, int workers)
 {
     const Frame *frame = job->frame;
@@ -255,7 +292,7 @@ static void join_totals(const TileJob *job, const TileSlot *slot, int workers)
     Matrix joined = {operand_data(frame, slot->operand), 0, size};
     Matrix parts = {frame->scratch + slot->scratch_offset, (ptrdiff_t)frame->scratch_stride, size};
     const LaneKernels *lane = &frame->kernels->lanes[slot->dtype];
-    clear_totals(frame->kernels, slot, joined.data, count);
+    clear_totals(frame->kernels, slot, joined.data, 1, count);
     call_unary(lane->accumulate_rows[slot->reduction - PRIM_REDUCE_SUM], joined, parts, workers,
                count);
 }

@@ -40,6 +40,9 @@ void tile_begin(const TileJob *job, Worker worker);
 void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Range columns,
                     char *product);
 
+/* Runs the area's block of each of its batches. The code reads no product. */
+void tile_run_area(TileJob *job, Worker worker, Area area);
+
 /* Of rows that are numbered through all batches: takes off the first that form an area. */
 Area tile_take_rows(const TileCode *code, Range *rows);
 

@@ -1,0 +1,98 @@
+/* A tile lies in the last two axes. It should use the whole of each cache line that it touches, and
+ * be large enough to repay starting it. */
+#include "ir/passes/codegen/rows.h"
+
+#include "ir/core/counts.h"
+
+enum {
+    NO_AXIS = -1,
+    SMALL_MATRIX = 320,
+    LEAST_GAIN = 8, /* In rows, for going across the matrices. */
+    AMPLE_TILE = 512,
+    VECTOR_ELEMENTS = 16,
+    NEARLY_A_VECTOR = 12
+};
+
+typedef struct Tiling {
+    Arena *arena;
+    Shape *space;
+    Views reads;
+    Views writes;
+} Tiling;
+
+static void swap_in_each(Arena *arena, Views views, int first, int second)
+{
+    for (int i = 0; i < views.count; i++)
+        views.items[i] = view_swap_axes(arena, views.items[i], first, second);
+}
+
+static void swap_axes(const Tiling *t, int first, int second)
+{
+    swap_in_each(t->arena, t->reads, first, second);
+    swap_in_each(t->arena, t->writes, first, second);
+    *t->space = view_shape(t->writes.items[0]);
+}
+
+/* The axis along which one of the views is contiguous, if that is not one of the last two. */
+static int hidden_contiguous_axis(Views views)
+{
+    FOR_EACH (view, views) {
+        for (int axis = 0; axis < view.rank - 2 && view.strides[view.rank - 1] > 1; axis++) {
+            if (view.strides[axis] == 1)
+                return axis;
+        }
+    }
+    return NO_AXIS;
+}
+
+/* Whether shuffles can transpose one view's matrices with vectors that are mostly full. */
+static bool is_transposed_in_vectors(Views views)
+{
+    FOR_EACH (view, views) {
+        int64_t rows = view.dims[view.rank - 2];
+        int64_t columns = view.dims[view.rank - 1];
+        bool is_long_and_packed = view.strides[view.rank - 1] == rows &&
+                                  max_int(rows, columns) >= VECTOR_ELEMENTS &&
+                                  rows * columns > 2 * VECTOR_ELEMENTS;
+        if (view.strides[view.rank - 2] == 1 &&
+            (is_long_and_packed || min_int(rows, columns) >= NEARLY_A_VECTOR))
+            return true;
+    }
+    return false;
+}
+
+/* The innermost that makes an ample tile, or else the longest. */
+static int axis_across_small_matrices(const Shape *space)
+{
+    int64_t rows = space->dims[space->rank - 2];
+    int64_t columns = space->dims[space->rank - 1];
+    int best = NO_AXIS;
+    int64_t length = rows * LEAST_GAIN - 1;
+    for (int axis = space->rank - 3; axis >= 0 && rows * columns <= SMALL_MATRIX; axis--) {
+        if (space->dims[axis] <= length)
+            continue;
+        best = axis;
+        length = space->dims[axis];
+        if (length * columns >= AMPLE_TILE)
+            break;
+    }
+    return best;
+}
+
+void choose_rows(Arena *arena, Shape *space, Views reads, Views writes)
+{
+    Tiling t = {arena, space, reads, writes};
+    int rows = space->rank - 2;
+    int hidden = hidden_contiguous_axis(reads);
+    if (hidden == NO_AXIS)
+        hidden = hidden_contiguous_axis(writes);
+    if (hidden != NO_AXIS)
+        swap_axes(&t, hidden, rows);
+
+    int across = axis_across_small_matrices(space);
+    if (across == NO_AXIS || is_transposed_in_vectors(reads) || is_transposed_in_vectors(writes))
+        return;
+    /* What were the rows come next, while their cache lines are still there. */
+    swap_axes(&t, across, rows - 1);
+    swap_axes(&t, rows - 1, rows);
+}
