@@ -47,6 +47,15 @@ INLINE void map_row(Loop loop, char *out, const Matrix *in, int64_t bytes)
     for (int i = 0; i < loop.arity; i++)
         x[i] = loop.repeated >> i & 1 ? load_repeated(in[i].data, loop.lane_bytes) : x[i];
 
+    /* A whole vector that overlaps the one before is quicker than a part of one. It is computed
+     * first, since the row may be written in place. */
+    int64_t left = bytes % VECTOR_BYTES;
+    if (bytes < VECTOR_BYTES) {
+        store_lanes(out, evaluate(loop, in, x, 0, left), left, loop.lane_bytes);
+        return;
+    }
+    Bits last = left > 0 ? evaluate(loop, in, x, bytes - VECTOR_BYTES, VECTOR_BYTES) : (Bits){0};
+
     int64_t at = 0;
     int64_t stride = loop.together * VECTOR_BYTES;
     for (; loop.together > 1 && at + stride <= bytes; at += stride) {
@@ -60,9 +69,8 @@ INLINE void map_row(Loop loop, char *out, const Matrix *in, int64_t bytes)
     }
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
         store(out + at, evaluate(loop, in, x, at, VECTOR_BYTES));
-    int64_t left = bytes % VECTOR_BYTES;
     if (left > 0)
-        store_lanes(out + at, evaluate(loop, in, x, at, left), left, loop.lane_bytes);
+        store(out + bytes - VECTOR_BYTES, last);
 }
 
 INLINE void map_rows(Loop loop, const Panels *panels, char *const *slots, int64_t rows,
