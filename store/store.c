@@ -16,7 +16,9 @@ enum {
     VACUUM_ROUNDS = 32
 };
 
-/* Debian's SQLite overwrites freed pages by default, which would double the cost of a save. */
+/* Debian's SQLite overwrites freed pages by default, which would double the cost of a save.
+ * The cache grows past its size only within a commit, so that most commits touch no fresh memory.
+ */
 static const char WRITER_SETTINGS[] = "PRAGMA synchronous = FULL;"
                                       "PRAGMA foreign_keys = ON;"
                                       "PRAGMA secure_delete = OFF;"

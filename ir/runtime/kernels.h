@@ -161,8 +161,8 @@ typedef struct WindowRun {
     ptrdiff_t other_step;
     const Tap *taps;
     int64_t tap_count;
-    int64_t
-        overlapping_taps; /* So many in a row are as far apart as the windows, and share inputs. */
+    /* So many taps in a row are as far apart as the windows, and share inputs. */
+    int64_t overlapping_taps;
     int64_t pixels;
     int64_t bytes;
     Finish finish; /* Of a convolution's y, with a row for each window. */
@@ -202,11 +202,10 @@ typedef struct Kernels {
     LaneKernels lanes[DTYPE_COUNT];
     WindowKernels windows[DTYPE_COUNT];
     WinogradKernels winograd;
-    LineKernels
-        lines[DTYPE_COUNT]; /* By the dtype of the lines. Only float32 is sure to have them. */
+    /* By the dtype of the lines. Only float32 is sure to have them. */
+    LineKernels lines[DTYPE_COUNT];
 
-    /* For lanes that each hold two bfloat16 along the depth. NULL if the CPU cannot multiply those.
-     */
+    /* For lanes that each hold two bfloat16 along the depth. NULL if the CPU cannot. */
     void (*gemm_of_pairs)(const Gemm *gemm);
     Kernel pair_halves; /* Joins two elements of two bytes into one of four. */
 

@@ -8,6 +8,8 @@ import workloads
 from model import Model
 from service import Graphkiln, start_daemon
 
+ROUNDS = 2
+
 
 def chain(length):
     m = Model()
@@ -26,6 +28,10 @@ def peak_resident_mib(daemon):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
+def per_op(seconds, ops):
+    return f"{seconds * 1e3:8.1f} ms {seconds / ops * 1e6:5.1f} us/op"
+
+
 def main():
     graphs = {"chain": (chain, (10_000, 100_000)), "gpt3_train": (deep_gpt3, (10, 96, 960))}
     for name, (build, sizes) in graphs.items():
@@ -33,9 +39,11 @@ def main():
             model = build(size)
             ops = len(model.doc["ops"])
             with contextlib.closing(start_daemon()) as daemon:
-                seconds = Graphkiln(model, daemon.url).compile()
+                system = Graphkiln(model, daemon.url)
+                first = system.compile_once()
+                again = min(system.compile() for _ in range(ROUNDS))
                 resident = peak_resident_mib(daemon)
-            timing = f"{seconds * 1e3:8.1f} ms {seconds / ops * 1e6:5.1f} us/op"
+            timing = f"first {per_op(first, ops)}, again {per_op(again, ops)}"
             print(f"{name:12} {ops:7} ops {timing} {resident:6.0f} MiB", flush=True)
 
 

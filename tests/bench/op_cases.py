@@ -127,6 +127,10 @@ def reduction_cases():
         yield Case("softmax", lambda t, a=axis: t.softmax(a), attrs={"axis": axis})
         yield Case("log_softmax", lambda t, a=axis: t.log_softmax(a), attrs={"axis": axis})
     yield Case("softmax", lambda t: t.softmax(1), (SHORT,))
+    for shape in ((10000, 3, 32), (15000, 32, 2), (1250, 100, 8), (3500, 17, 17), (1, 2, 500000)):
+        small = {"operands": (Operand(shape),), "dtypes": ("float32",)}
+        yield Case("softmax", lambda t: t.softmax(1), attrs={"axis": 1}, **small)
+        yield Case("sum", lambda t: t.sum(1), attrs={"axis": [1]}, **small)
     for k in (5, 1024):
         yield Case(
             "topk",
@@ -146,13 +150,14 @@ def movement_cases():
     sizes = ("float32", "float64", "float16", "int8")
     for shape in (WIDE, (262144, 3), (3, 262144)):
         yield Case("transpose", dense(torch.t), (Operand(shape),), dtypes=sizes)
-    yield Case(
-        "transpose",
-        dense(lambda t: t.mT),
-        (Operand((65536, 4, 4)),),
-        {"permutation": (0, 2, 1)},
-        ("float32",),
-    )
+    for shape, order in (
+        ((65536, 4, 4), (0, 2, 1)),
+        ((16, 16000, 4), (2, 0, 1)),
+        ((625, 64, 5, 5), (1, 3, 0, 2)),
+        ((2000, 5, 32, 3), (0, 2, 1, 3)),
+    ):
+        permute = dense(lambda t, o=order: t.permute(o))
+        yield Case("transpose", permute, (Operand(shape),), {"permutation": order}, ("float32",))
     for order in ((0, 2, 3, 1), (3, 2, 1, 0), (1, 0, 2, 3)):
         yield Case(
             "transpose",

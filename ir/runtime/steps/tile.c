@@ -5,11 +5,11 @@
 
 enum {
     COLUMN_GRANULE = 64,
-    LONGEST_SHARED_ROW_BYTES = 2 * CACHE_LINE_BYTES,
     LONGEST_ALTERNATED_ROW_BYTES = 8 * CACHE_LINE_BYTES,
     MOST_PRIVATE_TOTALS = 16384,
     /* For each worker. */
     FEW_ROWS = 32,
+    VERY_FEW_ROWS = 5,
     MANY_COLUMNS = 512
 };
 
@@ -21,30 +21,45 @@ typedef struct TileStep {
     int64_t rows_at_once; /* Of each batch, before the next one's. */
 } TileStep;
 
-/* Whether the rows of neighbouring batches alternate in memory, less than `bytes` apart. */
-static bool interleaves_batches(Operands operands, int64_t bytes)
+/* Whether the rows of neighbouring batches alternate in memory, close together. */
+static bool interleaves_batches(Operands operands)
 {
     FOR_EACH (operand, operands) {
         int64_t apart = operand.rank > 2 ? labs(operand_stride(&operand, -3)) : 0;
-        if (apart > 0 && apart < min_int(operand_stride(&operand, -2), bytes))
+        if (apart > 0 &&
+            apart < min_int(operand_stride(&operand, -2), LONGEST_ALTERNATED_ROW_BYTES))
             return true;
     }
     return false;
 }
 
-/* A few rows would not repay joining private totals, or fill the vectors of a transposition. */
+static bool repeats_a_row(const TileCode *code)
+{
+    FOR_EACH (slot, code->slots) {
+        if (slot.kind == SLOT_READ && slot.spread == SPREAD_COLUMNS)
+            return true;
+    }
+    return false;
+}
+
+/* A few rows would not repay joining private totals, or each worker reading all of a row that they
+ * share. Nor would they fill the vectors of a transposition. */
 static bool divides_poorly_by_rows(const TileCode *code, int workers)
 {
     bool has_totals = code->totals_slots.count > 0;
     if (has_totals && code->batches * code->columns > MOST_PRIVATE_TOTALS)
         return true;
-    return (has_totals || tile_goes_crosswise(code)) && !code->needs_whole_rows &&
-           code->rows / workers < FEW_ROWS && code->columns / workers >= MANY_COLUMNS;
+    if (code->needs_whole_rows || code->columns / workers < MANY_COLUMNS)
+        return false;
+    int64_t rows_each = code->rows / workers;
+    if (has_totals || tile_goes_crosswise(code))
+        return rows_each < FEW_ROWS;
+    return rows_each < VERY_FEW_ROWS && repeats_a_row(code);
 }
 
 static Division choose_division(const TileCode *code, int workers)
 {
-    bool shares_lines = interleaves_batches(code->step->writes, LONGEST_SHARED_ROW_BYTES);
+    bool shares_lines = interleaves_batches(code->step->writes);
     if (divides_evenly(code->batches, workers) &&
         !(shares_lines && divides_evenly(code->rows, workers)))
         return DIVIDE_BATCHES;
@@ -66,8 +81,7 @@ static const void *prepare(Loader *loader, const Step *step)
     Area first =
         tile_share(code, (Worker){0, prepared->workers}, prepared->division, prepared->granule);
     tile_lay_out(loader, code, first.columns.end);
-    bool alternates = interleaves_batches(step->writes, LONGEST_ALTERNATED_ROW_BYTES) ||
-                      interleaves_batches(step->reads, LONGEST_ALTERNATED_ROW_BYTES);
+    bool alternates = interleaves_batches(step->writes) || interleaves_batches(step->reads);
     prepared->rows_at_once = alternates ? code->tile_rows : code->rows;
     if (prepared->division == DIVIDE_ROWS)
         tile_keep_totals_private(code);

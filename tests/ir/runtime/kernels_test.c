@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/runtime/kernels.h"
+#include "tests/support/plain.h"
 #include "tests/support/suite.h"
 
 enum {
@@ -159,6 +160,65 @@ START_TEST(narrow_floats_round_as_single_elements_do)
     }
 }
 
+static double exact_result(Primitive primitive, double x, double y)
+{
+    switch (primitive) {
+    case PRIM_ADD:
+        return x + y;
+    case PRIM_SUB:
+        return x - y;
+    case PRIM_MUL:
+        return x * y;
+    case PRIM_DIV:
+        return x / y;
+    case PRIM_MAXIMUM:
+        return plain_maximum(x, y);
+    case PRIM_MINIMUM:
+        return plain_minimum(x, y);
+    default:
+        return sqrt(x);
+    }
+}
+
+/* Each value meets a near one, a far one and its own negation, in place. */
+static void assert_stored_arithmetic(Kernel kernel, DType dtype, Primitive primitive)
+{
+    enum {
+        VALUE_COUNT = 1 << 16,
+        PAIRS = 3 * VALUE_COUNT - 1
+    };
+    static uint16_t x[PAIRS];
+    static uint16_t y[PAIRS];
+    for (uint32_t i = 0; i < PAIRS; i++) {
+        uint32_t partners[] = {i + i % 1021, i * 40503, i ^ 0x8000};
+        x[i] = (uint16_t)i;
+        y[i] = (uint16_t)partners[i / VALUE_COUNT];
+    }
+    call_binary(kernel, (Matrix){(char *)x, 0, 2}, (Matrix){(char *)x, 0, 2},
+                (Matrix){(char *)y, 0, 2}, 1, PAIRS);
+    for (uint32_t i = 0; i < PAIRS; i++) {
+        uint16_t bits = (uint16_t)i;
+        double exact = exact_result(primitive, element_to_double(dtype, &bits),
+                                    element_to_double(dtype, &y[i]));
+        element_from_double(dtype, exact, &bits);
+        assert_same_number(element_to_double(dtype, &x[i]), element_to_double(dtype, &bits));
+    }
+}
+
+START_TEST(arithmetic_on_stored_halves_rounds_once)
+{
+    static const Primitive primitives[] = {PRIM_ADD,     PRIM_SUB,     PRIM_MUL, PRIM_DIV,
+                                           PRIM_MAXIMUM, PRIM_MINIMUM, PRIM_SQRT};
+    for (DType dtype = DTYPE_FLOAT16; dtype <= DTYPE_BFLOAT16; dtype++) {
+        for (int i = 0; i < COUNT_OF(primitives); i++) {
+            Kernel kernel = kernels_for(_i)->lanes[dtype].apply[primitives[i]];
+            ck_assert(kernel || dtype == DTYPE_FLOAT16); /* Which needs the hardware's help. */
+            if (kernel)
+                assert_stored_arithmetic(kernel, dtype, primitives[i]);
+        }
+    }
+}
+
 /* Numbers at, beside and half way past each power of two, and some ties of the 16-bit floats. */
 static int awkward_numbers(double *numbers)
 {
@@ -307,6 +367,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, own_functions_keep_special_values, 0, isas);
     tcase_add_loop_test(tests, the_error_function_of_float64_is_accurate, 0, isas);
     tcase_add_loop_test(tests, narrow_floats_round_as_single_elements_do, 0, isas);
+    tcase_add_loop_test(tests, arithmetic_on_stored_halves_rounds_once, 0, isas);
     tcase_add_loop_test(tests, functions_stay_finite_as_long_as_they_can, 0, isas);
     tcase_add_loop_test(tests, conversions_agree_with_single_elements, 0, isas);
     tcase_add_loop_test(tests, rounding_to_odd_first_changes_no_narrow_float, 0, isas);
