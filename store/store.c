@@ -23,7 +23,7 @@ static const char WRITER_SETTINGS[] = "PRAGMA synchronous = FULL;"
                                       "PRAGMA foreign_keys = ON;"
                                       "PRAGMA secure_delete = OFF;"
                                       "PRAGMA cache_size = -1024;"
-                                      "PRAGMA cache_spill = -8192;"
+                                      "PRAGMA cache_spill = 2000;"
                                       "PRAGMA journal_size_limit = 8388608";
 
 /* The lock is on the database file itself, so that no other name for the file gets around it.
