@@ -6,12 +6,20 @@
 #include "ir/passes/passes.h"
 #include "ir/passes/rewrite.h"
 
+/* Equal nodes have the same newest input. Most values are that to one node alone, which then needs
+ * no place in the map. */
+typedef struct Readers {
+    Node *first;
+    bool are_in_map;
+} Readers;
+
 typedef struct Cse {
     Arena *arena;
     VEC(int64_t) key;
     Map nodes;
     Map constants;
     Value **canonical; /* By the id of a constant that has been looked up. */
+    Readers *readers;  /* By the id of their newest input. */
 } Cse;
 
 static void put_word(Cse *cse, int64_t word)
@@ -77,6 +85,35 @@ static void put_node(Cse *cse, const Region *region, const Node *node)
         put_attr(cse, &node->attrs[i]);
 }
 
+/* NULL if it reads only constants, which other regions may read too. */
+static Readers *fellow_readers(const Cse *cse, const Node *node)
+{
+    int newest = -1;
+    FOR_EACH (input, node->in) {
+        if (input && input->kind != VALUE_CONSTANT && input->id > newest)
+            newest = input->id;
+    }
+    return newest < 0 ? NULL : &cse->readers[newest];
+}
+
+static const Node *intern_node(Cse *cse, const Region *region, Node *node)
+{
+    put_node(cse, region, node);
+    return intern(cse, &cse->nodes, node);
+}
+
+static const Node *first_equal_node(Cse *cse, const Region *region, Node *node)
+{
+    Readers *readers = fellow_readers(cse, node);
+    if (readers && !readers->first)
+        return readers->first = node;
+    if (readers && !readers->are_in_map) {
+        intern_node(cse, region, readers->first);
+        readers->are_in_map = true;
+    }
+    return intern_node(cse, region, node);
+}
+
 static bool merge(Builder *b, Node *node, Values *results, void *context)
 {
     Cse *cse = context;
@@ -86,8 +123,7 @@ static bool merge(Builder *b, Node *node, Values *results, void *context)
     }
     if ((node->op->flags & OP_EFFECT) || node->regions[0] || node->op->primitive == PRIM_BARRIER)
         return false;
-    put_node(cse, b->region, node);
-    const Node *first = intern(cse, &cse->nodes, node);
+    const Node *first = first_equal_node(cse, b->region, node);
     if (first != node)
         values_append(b->arena, results, first->out);
     return first != node;
@@ -96,7 +132,8 @@ static bool merge(Builder *b, Node *node, Values *results, void *context)
 void pass_cse(Module *module)
 {
     Cse cse = {.arena = module->arena,
-               .canonical = NEW_ARRAY(module->arena, Value *, module->value_count)};
-    map_reserve(cse.arena, &cse.nodes, (size_t)module->main.nodes.count);
+               .canonical = NEW_ARRAY(module->arena, Value *, module->value_count),
+               .readers = NEW_ARRAY(module->arena, Readers, module->value_count)};
+    map_reserve(cse.arena, &cse.nodes, (size_t)module->main.nodes.count / 4);
     rewrite_region(module, &module->main, merge, &cse);
 }

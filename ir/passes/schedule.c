@@ -4,6 +4,7 @@
  * Each asks for steps one by one, and first runs what they still wait for. In between it runs any
  * step that frees as much as it takes: so a weight is updated as soon as its gradient is there,
  * while that is still in cache. */
+#include "ir/core/counts.h"
 #include "ir/passes/memory/dependencies.h"
 #include "ir/passes/passes.h"
 
@@ -36,8 +37,7 @@ typedef struct Scheduler {
     Usage *usages;
     int64_t *cost; /* By buffer: what it takes of the arena while it lives. */
     int *unread;   /* By buffer: the readers that have not run. */
-    int *seen_by;  /* By buffer: the last visit that met it, so that one read twice counts once. */
-    int visit;
+    int *met_by;   /* By buffer: the last task that was found to read it, counted from 1. */
 } Scheduler;
 
 typedef struct Progress {
@@ -49,11 +49,20 @@ typedef struct Progress {
     int64_t credit; /* Its share of all that it reads. */
 } Progress;
 
+/* What a task does to the arena in any order. Each strategy reads this, and not the steps. */
+typedef struct Footprint {
+    Ints reads;       /* The buffers that cost something, each once. */
+    int64_t reusable; /* Of its writes, what may lie in the storage of its dying reads. */
+    int64_t unwanted; /* Of its writes, what nothing reads. */
+    Progress at_first;
+} Footprint;
+
 typedef struct Attempt {
     Scheduler *scheduler;
     Tasks tasks;
     Strategy strategy;
     int64_t crumb_bytes;
+    const Footprint *footprints;
     Progress *of;
     Ints order;
     Ints free_to_run;
@@ -61,14 +70,6 @@ typedef struct Attempt {
     int64_t live;
     int64_t peak;
 } Attempt;
-
-static bool is_first_meeting(Scheduler *s, int buffer)
-{
-    if (!s->cost[buffer] || s->seen_by[buffer] == s->visit)
-        return false;
-    s->seen_by[buffer] = s->visit;
-    return true;
-}
 
 static void offer(Attempt *a, int task)
 {
@@ -78,18 +79,6 @@ static void offer(Attempt *a, int task)
     int64_t gives = a->strategy.shares_credit && p->credit > p->frees ? p->credit : p->frees;
     if (p->takes <= gives + (a->strategy.ignores_crumbs ? a->crumb_bytes : 0))
         PUSH(a->scheduler->arena, &a->free_to_run, task);
-}
-
-/* What the step's writes will find in the storage of its dying reads. */
-static int64_t bytes_reused(const Attempt *a, int task)
-{
-    const Scheduler *s = a->scheduler;
-    int64_t reused = 0;
-    FOR_EACH (write, a->tasks.items[task].step->writes) {
-        if (write.updates != NO_OPERAND || write.may_overwrite)
-            reused += s->cost[write.buffer];
-    }
-    return reused < a->of[task].frees ? reused : a->of[task].frees;
 }
 
 static void finish_reading(Attempt *a, int buffer)
@@ -107,24 +96,15 @@ static void finish_reading(Attempt *a, int buffer)
 
 static void run(Attempt *a, int task)
 {
-    Scheduler *s = a->scheduler;
-    const Step *step = a->tasks.items[task].step;
+    const Footprint *footprint = &a->footprints[task];
     Progress *p = &a->of[task];
     p->has_run = true;
     a->order.items[a->order.count++] = task;
 
-    int64_t during = a->live + p->takes - bytes_reused(a, task);
-    a->peak = during > a->peak ? during : a->peak;
-    a->live += p->takes - p->frees;
-    s->visit++;
-    FOR_EACH (read, step->reads) {
-        if (is_first_meeting(s, read.buffer))
-            finish_reading(a, read.buffer);
-    }
-    FOR_EACH (write, step->writes) {
-        if (!s->unread[write.buffer])
-            a->live -= s->cost[write.buffer];
-    }
+    a->peak = max_int(a->peak, a->live + p->takes - min_int(footprint->reusable, p->frees));
+    a->live += p->takes - p->frees - footprint->unwanted;
+    FOR_EACH (buffer, footprint->reads)
+        finish_reading(a, buffer);
     /* Backwards, so that the earliest comes off the stack first. */
     Ints after = a->tasks.items[task].after;
     for (int i = after.count - 1; i >= 0; i--) {
@@ -165,21 +145,10 @@ static void start(Attempt *a)
     Scheduler *s = a->scheduler;
     a->order.count = 0;
     a->live = a->peak = 0;
-    FOR_EACH (task, a->tasks) {
-        Progress p = {.waits_for = task.before.count};
-        s->visit++;
-        FOR_EACH (read, task.step->reads) {
-            if (!is_first_meeting(s, read.buffer))
-                continue;
-            int readers = s->usages[read.buffer].readers.count;
-            p.credit += s->cost[read.buffer] / readers;
-            p.frees += readers == 1 ? s->cost[read.buffer] : 0;
-        }
-        FOR_EACH (write, task.step->writes) {
-            p.takes += s->cost[write.buffer];
-            s->unread[write.buffer] = s->usages[write.buffer].readers.count;
-        }
-        a->of[task_at] = p;
+    for (int task = 0; task < a->tasks.count; task++) {
+        a->of[task] = a->footprints[task].at_first;
+        FOR_EACH (buffer, a->footprints[task].reads)
+            s->unread[buffer] = s->usages[buffer].readers.count;
     }
     for (int task = a->tasks.count - 1; task >= 0; task--)
         offer(a, task);
@@ -220,7 +189,7 @@ static void adopt_order(const Attempt *a, Block *block)
 static int64_t price_buffers(Scheduler *s, const Block *block)
 {
     int64_t total = 0;
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         FOR_EACH (write, step->writes) {
             if (step->kind != STEP_BARRIER)
                 s->cost[write.buffer] = s->plan->buffers.items[write.buffer].bytes;
@@ -232,9 +201,45 @@ static int64_t price_buffers(Scheduler *s, const Block *block)
     return block->steps.count ? total / block->steps.count : 0;
 }
 
+static void add_reads(Scheduler *s, Footprint *footprint, const Step *step, int task)
+{
+    FOR_EACH (read, step->reads) {
+        int64_t cost = s->cost[read.buffer];
+        if (!cost || s->met_by[read.buffer] == task + 1)
+            continue;
+        s->met_by[read.buffer] = task + 1;
+        PUSH(s->arena, &footprint->reads, read.buffer);
+        int readers = s->usages[read.buffer].readers.count;
+        footprint->at_first.credit += cost / readers;
+        footprint->at_first.frees += readers == 1 ? cost : 0;
+    }
+}
+
+static void add_writes(const Scheduler *s, Footprint *footprint, const Step *step)
+{
+    FOR_EACH (write, step->writes) {
+        int64_t cost = s->cost[write.buffer];
+        footprint->at_first.takes += cost;
+        footprint->reusable += write.updates != NO_OPERAND || write.may_overwrite ? cost : 0;
+        footprint->unwanted += s->usages[write.buffer].readers.count == 0 ? cost : 0;
+    }
+}
+
+static const Footprint *measure_tasks(Scheduler *s, const Block *block, Tasks tasks)
+{
+    Footprint *footprints = NEW_ARRAY(s->arena, Footprint, tasks.count);
+    FOR_EACH (task, tasks)
+        footprints[task_at].at_first.waits_for = task.before.count;
+    FOR_EACH_STEP (step, block) {
+        add_reads(s, &footprints[step_at], step, step_at);
+        add_writes(s, &footprints[step_at], step);
+    }
+    return footprints;
+}
+
 static void schedule_block(Scheduler *s, const Step *owner, Block *block)
 {
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         FOR_EACH_BLOCK (inner, step)
             schedule_block(s, step, inner);
     }
@@ -242,6 +247,7 @@ static void schedule_block(Scheduler *s, const Step *owner, Block *block)
     a.of = NEW_ARRAY(s->arena, Progress, a.tasks.count);
     a.order.items = NEW_ARRAY(s->arena, int, a.tasks.count);
     a.crumb_bytes = price_buffers(s, block) / CRUMBS_IN_A_STEP + SMALLEST_CRUMB_BYTES;
+    a.footprints = measure_tasks(s, block, a.tasks);
 
     attempt_order(&a, s->optimizes ? strategies[0] : as_written);
     adopt_order(&a, block);
@@ -275,7 +281,7 @@ static void link_branch(Step *branch, int *read_of_parameter, bool *is_linked)
 /* Says through `updates` which reads of loops and branches share storage with their writes. */
 static void link_blocks(Arena *arena, const Block *block, int *read_of_parameter)
 {
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         if (!step->blocks[0])
             continue;
         for (int i = 0; i < step->writes.count; i++) {
@@ -303,7 +309,7 @@ void pass_schedule(Module *module, Plan *plan)
         .usages = usages_new(arena, plan),
         .cost = NEW_ARRAY(arena, int64_t, count),
         .unread = NEW_ARRAY(arena, int, count),
-        .seen_by = NEW_ARRAY(arena, int, count),
+        .met_by = NEW_ARRAY(arena, int, count),
     };
     schedule_block(&s, NULL, &plan->main);
     arena_rewind(arena, mark);

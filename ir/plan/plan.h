@@ -147,6 +147,34 @@ struct Block {
     Ints results; /* Buffers. Of the main block: the outputs, then the assigned variables. */
 };
 
+/* The steps of a large block have left the cache by the next sweep. A step has to be there before
+ * its operands can be fetched. */
+__attribute__((always_inline)) static inline bool block_prefetch_after(const Block *block,
+                                                                       int index)
+{
+    enum {
+        OPERANDS_AHEAD = 4,
+        STEPS_AHEAD = 2 * OPERANDS_AHEAD,
+        OPERANDS_FETCHED = 6
+    };
+    if (index + STEPS_AHEAD >= block->steps.count)
+        return true;
+    const Step *later = block->steps.items[index + STEPS_AHEAD];
+    __builtin_prefetch(later);
+    __builtin_prefetch(later->blocks);
+    __builtin_prefetch(&later->live_bytes);
+    const Step *next = block->steps.items[index + OPERANDS_AHEAD];
+    for (int i = 0; i < next->reads.count && i < OPERANDS_FETCHED; i++)
+        __builtin_prefetch(&next->reads.items[i]);
+    __builtin_prefetch(next->writes.items);
+    return true;
+}
+
+/* FOR_EACH, for a sweep over a whole block. */
+#define FOR_EACH_STEP(step, block)  \
+    FOR_EACH (step, (block)->steps) \
+        if (block_prefetch_after(block, step##_at))
+
 /* A tensor that the plan shares with its caller. */
 typedef struct Port {
     const char *name;

@@ -80,7 +80,7 @@ static int64_t kept_bytes(const Plan *plan, const Step *step)
 
 static void note_workspace(Workspace *workspace, const Plan *plan, const Block *block)
 {
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         int64_t kept = kept_bytes(plan, step);
         add_bytes(&workspace->kept, kept, 1);
         if (step->workspace_bytes - kept > workspace->largest)
@@ -135,7 +135,7 @@ MemoryReport plan_memory_report(const Plan *plan)
 static double block_flops(const Block *block)
 {
     double flops = 0;
-    FOR_EACH (step, block->steps)
+    FOR_EACH_STEP (step, block)
         flops += step_total_flops(step);
     return flops;
 }

@@ -267,7 +267,7 @@ static void replay_step(Replay *r, const Step *step)
 
 static void replay_block(Replay *r, const Block *block)
 {
-    FOR_EACH (step, block->steps)
+    FOR_EACH_STEP (step, block)
         replay_step(r, step);
     r->step = NULL;
     FOR_EACH (result, block->results)

@@ -129,7 +129,7 @@ static void check_block(Checker *c, const Block *block)
 {
     FOR_EACH (parameter, block->parameters)
         define(c, block, parameter);
-    FOR_EACH (step, block->steps)
+    FOR_EACH_STEP (step, block)
         check_step(c, block, step);
     c->step = NULL;
     FOR_EACH (result, block->results)

@@ -251,11 +251,11 @@ static void chain_block(Chainer *c, Block *block)
 {
     FOR_EACH (result, block->results)
         c->uses[result]++;
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         FOR_EACH (read, step->reads)
             c->uses[read.buffer]++;
     }
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         FOR_EACH_BLOCK (inner, step)
             chain_block(c, inner);
         find_feeder(c, step);
@@ -265,7 +265,7 @@ static void chain_block(Chainer *c, Block *block)
             c->writers[write.buffer] = step;
     }
     int kept = 0;
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         if (step->writes.count != 1 ||
             c->plan->buffers.items[step->writes.items->buffer].space != SPACE_BAND)
             block->steps.items[kept++] = step;

@@ -165,7 +165,7 @@ static bool outworks_its_operands(const Plan *plan, const Step *step)
 static bool mark_failing_steps(const Plan *plan, const Block *block)
 {
     bool can_fail = false;
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         step->can_fail |= outworks_its_operands(plan, step);
         FOR_EACH_BLOCK (inner, step)
             step->can_fail |= mark_failing_steps(plan, inner);

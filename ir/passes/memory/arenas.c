@@ -33,7 +33,7 @@ static void use(Timeline *t, int buffer, int first, int last)
 
 static void trace_block(Timeline *t, const Block *block)
 {
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         int first = t->ticks++;
         FOR_EACH_BLOCK (inner, step)
             trace_block(t, inner);
@@ -51,7 +51,7 @@ static void trace_block(Timeline *t, const Block *block)
 static int64_t record_live_bytes(const Block *block, const int64_t **live)
 {
     int64_t most = 0;
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         step->live_bytes = *(*live)++;
         FOR_EACH_BLOCK (inner, step) {
             int64_t inside = record_live_bytes(inner, live);

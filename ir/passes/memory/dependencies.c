@@ -79,7 +79,7 @@ static void add_data_needs(Analysis *a, Step *step, int at)
 static void add_needs(Analysis *a)
 {
     int last_effect = NO_STEP;
-    FOR_EACH (step, a->block->steps) {
+    FOR_EACH_STEP (step, a->block) {
         add_data_needs(a, step, step_at);
         if (step->has_effect || step->can_fail)
             need(a, last_effect, step_at);

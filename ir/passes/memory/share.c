@@ -70,7 +70,7 @@ static int add_copy(Sharer *s, Block *block, int source)
 
 static void find_lives(Sharer *s, const Block *block)
 {
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         FOR_EACH (read, step->reads) {
             Life *life = life_of(s, read.buffer);
             life->last_reads = life->last_use == step_at ? life->last_reads + 1 : 1;
@@ -292,7 +292,7 @@ static void share_block(Sharer *s, const Step *owner, Block *block)
 
     Block unshared = *block;
     block->steps.count = block->steps.capacity = 0;
-    FOR_EACH (step, unshared.steps) {
+    FOR_EACH_STEP (step, &unshared) {
         for (int i = 0; i < step->writes.count; i++)
             store_write(s, block, step, &step->writes.items[i]);
         PUSH(s->arena, &block->steps, step);
@@ -300,7 +300,7 @@ static void share_block(Sharer *s, const Step *owner, Block *block)
             share_block(s, step, inner);
     }
     copy_remaining_results(s, block, to);
-    FOR_EACH (step, block->steps) {
+    FOR_EACH_STEP (step, block) {
         if (step->kind == STEP_COPY)
             mark_transfer(s, step);
     }
