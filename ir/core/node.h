@@ -65,26 +65,29 @@ struct Region {
     Values outputs;
 };
 
+enum {
+    NODES_FETCHED_AHEAD = 16
+};
+
 /* The nodes of a large module have left the cache by the next pass. Each lies just before its list
  * of inputs and its result, so one stretch of memory holds most of what a pass reads of it. */
-static inline bool nodes_prefetch_after(Nodes nodes, int index)
+__attribute__((always_inline)) static inline bool nodes_prefetch(Nodes nodes, int index)
 {
     enum {
-        NODES_AHEAD = 12,
         LINE_BYTES = 64,
         STRETCH_BYTES = 4 * LINE_BYTES
     };
-    if (index + NODES_AHEAD >= nodes.count)
+    if (index < 0 || index >= nodes.count)
         return true;
     for (int offset = 0; offset < STRETCH_BYTES; offset += LINE_BYTES)
-        __builtin_prefetch((const char *)nodes.items[index + NODES_AHEAD] + offset);
+        __builtin_prefetch((const char *)nodes.items[index] + offset);
     return true;
 }
 
 /* FOR_EACH, for a sweep over a whole region. */
 #define FOR_EACH_NODE(node, nodes) \
     FOR_EACH (node, nodes)         \
-        if (nodes_prefetch_after(nodes, node##_at))
+        if (nodes_prefetch(nodes, node##_at + NODES_FETCHED_AHEAD))
 
 /* Naming an attribute that the op lacks is a bug. */
 const Attr *node_attr(const Node *node, const char *name);

@@ -65,7 +65,7 @@ static const Survey *survey(Lowering *l, const Graph *graph)
         return found;
     *found =
         (Survey){true, merge_grad_ops(l->b.arena, graph->ops), .expanded_size = graph->ops.count};
-    FOR_EACH (op, graph->ops) {
+    FOR_EACH_NODE (op, graph->ops) {
         for (int i = 1; (op->op->flags & OP_DIFFERENTIATES) && i < op->operand_count; i++)
             binding_of(l, operand(op, i))->is_differentiated = true;
         for (int i = op_attr_count(op->op) - 1; i >= 0; i--) {

@@ -86,7 +86,7 @@ void pass_checked_takes(Module *module)
 {
     Search s = {0};
     bool has_found = false;
-    FOR_EACH (node, module->main.nodes) {
+    FOR_EACH_NODE (node, module->main.nodes) {
         if (!takes_many(node))
             continue;
         if (!s.uses)

@@ -1,11 +1,13 @@
 /* Dead code: drops whatever no output and no effect needs, down to a single value that a loop
- * carries or a branch returns. Liveness spreads from those roots by a work list. */
+ * carries or a branch returns. Liveness spreads from those roots: by one sweep up the main region,
+ * and by a work list through loops and branches. */
 #include "ir/passes/passes.h"
 
 typedef struct Liveness {
     Node *owner; /* Of a region's input: the node that holds the region. */
     int place; /* Of a region's input, among that node's inputs. Of a result, among its results. */
     bool is_live;
+    bool awaits_sweep; /* A result of the main region, of a node that has no regions. */
 } Liveness;
 
 typedef struct Dce {
@@ -24,7 +26,8 @@ static void need(Dce *dce, Value *value)
     if (!value || is_live(dce, value))
         return;
     dce->values[value->id].is_live = true;
-    PUSH(dce->arena, &dce->pending, value);
+    if (!dce->values[value->id].awaits_sweep)
+        PUSH(dce->arena, &dce->pending, value);
 }
 
 /* A node with regions needs only its condition to run: its other inputs go one by one. */
@@ -48,7 +51,8 @@ static bool survey(Dce *dce, const Region *region, Node *owner)
     bool has_effect = false;
     FOR_EACH_NODE (node, region->nodes) {
         for (int i = 0; i < node->out.count; i++)
-            dce->values[node->out.items[i]->id].place = i;
+            dce->values[node->out.items[i]->id] =
+                (Liveness){.place = i, .awaits_sweep = !owner && !node->regions[0]};
         bool is_effect = node->op->flags & OP_EFFECT;
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             is_effect |= survey(dce, node->regions[i], node);
@@ -76,6 +80,33 @@ static void need_sources(Dce *dce, const Value *value)
         need(dce, node->regions[i]->outputs.items[place]);
     if (node->regions[0] && node->op->primitive == PRIM_LOOP)
         need(dce, node->regions[0]->inputs.items[1 + place]);
+}
+
+static bool has_live_result(const Dce *dce, const Node *node)
+{
+    FOR_EACH (result, node->out) {
+        if (is_live(dce, result))
+            return true;
+    }
+    return false;
+}
+
+static void work_off_pending(Dce *dce)
+{
+    while (dce->pending.count > 0)
+        need_sources(dce, dce->pending.items[--dce->pending.count]);
+}
+
+/* A work list alone would jump about in memory. */
+static void spread_liveness(Dce *dce, Nodes main)
+{
+    work_off_pending(dce);
+    for (int i = main.count - 1; i >= 0; i--) {
+        nodes_prefetch(main, i - NODES_FETCHED_AHEAD);
+        if (!main.items[i]->regions[0] && has_live_result(dce, main.items[i]))
+            need_to_run(dce, main.items[i]);
+        work_off_pending(dce);
+    }
 }
 
 /* Keeps the items from `first` on whose flags are set. */
@@ -121,10 +152,7 @@ static bool sweep(const Dce *dce, Region *region)
             is_effect |= sweep(dce, node->regions[i]);
         if (node->regions[0])
             drop_dead_places(dce, node);
-        bool is_needed = is_effect;
-        FOR_EACH (result, node->out)
-            is_needed |= is_live(dce, result);
-        if (is_needed)
+        if (is_effect || has_live_result(dce, node))
             region->nodes.items[kept++] = node;
         has_effect |= is_effect;
     }
@@ -138,7 +166,6 @@ void pass_dce(Module *module)
     survey(&dce, &module->main, NULL);
     FOR_EACH (output, module->main.outputs)
         need(&dce, output);
-    while (dce.pending.count > 0)
-        need_sources(&dce, dce.pending.items[--dce.pending.count]);
+    spread_liveness(&dce, module->main.nodes);
     sweep(&dce, &module->main);
 }

@@ -32,7 +32,7 @@ static void mark_between_checkpoints(Checkpoints *c, const Region *region)
 {
     int segment = 0;
     bool has_backward = false;
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             mark_between_checkpoints(c, node->regions[i]);
         has_backward |= node->is_backward;
@@ -44,7 +44,7 @@ static void mark_between_checkpoints(Checkpoints *c, const Region *region)
         return;
     c->any_replayed = true;
     mark_replayable(&c->replay, c->views, region, segment);
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         if (node->op == c->op)
             c->replay.is_replayed[view_base(c->views, node->in.items[0])->id] =
                 c->replay.is_replayed[node_result(node)->id] = false;
@@ -61,7 +61,7 @@ static bool drop_checkpoint(Builder *b, Node *node, Values *results, void *conte
 
 static bool has_op(const Region *region, const OpDef *op)
 {
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         if (node->op == op)
             return true;
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++) {

@@ -73,7 +73,7 @@ static int place_of_term(const Stacker *s, const Node *node)
 
 static void find_next_terms(const Stacker *s, const Region *region)
 {
-    FOR_EACH (node, region->nodes) {
+    FOR_EACH_NODE (node, region->nodes) {
         for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
             find_next_terms(s, node->regions[i]);
         int place = place_of_term(s, node);
