@@ -17,8 +17,8 @@ enum {
 };
 
 /* Debian's SQLite overwrites freed pages by default, which would double the cost of a save.
- * The cache grows past its size only within a commit, so that most commits touch no fresh memory.
- */
+ *
+ * A small cache is soon full, and then reuses its memory. It grows within a large commit. */
 static const char WRITER_SETTINGS[] = "PRAGMA synchronous = FULL;"
                                       "PRAGMA foreign_keys = ON;"
                                       "PRAGMA secure_delete = OFF;"

@@ -27,7 +27,7 @@ typedef struct Module {
     Deadline *deadline; /* Optional. */
     int value_count;
     int64_t node_count;         /* Ever built, for the limit. */
-    bool has_built[PRIM_COUNT]; /* Whether any of those nodes was this primitive. */
+    bool has_built[PRIM_COUNT]; /* Whether any of its regions may hold the primitive. */
 
     /* Takes the inputs, the variables and the int64 step count. Returns the outputs, then the
      * last value of each variable in `assigned`. */

@@ -21,8 +21,8 @@ static const size_t OVERHEAD_BYTES = sizeof(Header) + MEMORY_ALIGNMENT;
 
 static atomic_size_t limit = SIZE_MAX / 2;
 static atomic_size_t in_use;
-static atomic_size_t peak; /* Of `in_use` in this period, and in the one before. */
-static atomic_size_t earlier_peak;
+static atomic_size_t peak;         /* Of `in_use`, in this period. */
+static atomic_size_t earlier_peak; /* In the one before. */
 
 void memory_set_limit(size_t bytes)
 {

@@ -205,7 +205,7 @@ typedef struct Kernels {
     /* By the dtype of the lines. Only float32 is sure to have them. */
     LineKernels lines[DTYPE_COUNT];
 
-    /* For lanes that each hold two bfloat16 along the depth. NULL if the CPU cannot. */
+    /* For lanes of two bfloat16 along the depth. NULL unless the CPU can multiply those. */
     void (*gemm_of_pairs)(const Gemm *gemm);
     Kernel pair_halves; /* Joins two elements of two bytes into one of four. */
 

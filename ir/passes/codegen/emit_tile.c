@@ -154,11 +154,11 @@ static bool counts_elements(const TileBuilder *t)
     return false;
 }
 
-/* Otherwise the program gives a meaning to its rows. */
+/* Not if the program gives its rows a meaning, or has to meet its first failure first. */
 static bool may_choose_rows(const TileBuilder *t)
 {
     const Demands *demands = &t->group->demands;
-    return !demands->matmul && !demands->domain.rows && !counts_elements(t);
+    return !demands->matmul && !demands->domain.rows && !counts_elements(t) && !t->step->can_fail;
 }
 
 /* Each element has to be read by the tile that overwrites it, and by no other. */

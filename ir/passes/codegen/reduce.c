@@ -94,14 +94,32 @@ static View combine_parts(Selector *s, Primitive reduction, View view, int axis,
     return pair[0];
 }
 
+/* Reading a tensor in parts would keep its producer from fusing with the reduction. */
+static bool is_stored_anyway(const Stored *stored)
+{
+    const Task *producer = stored->producer;
+    return !producer || producer->kind == TASK_OPAQUE || producer->target;
+}
+
+/* It ends with the identity, as any other sum starts: negative zeros add up to 0. */
+static View combine_rows(Selector *s, Primitive reduction, View view)
+{
+    View combined = combine_parts(s, reduction, view, view.rank - 2, view.dims[view.rank - 2]);
+    if (reduction != PRIM_REDUCE_SUM)
+        return combined;
+    Type type = {view.stored->dtype, view_shape(combined)};
+    return select_map(s, PRIM_ADD, &type, (View[]){combined, select_fill(s, &type, 0)}, 2);
+}
+
 /* No tile of a reduction down the columns spans two matrices. A map's can, and so can that of a
  * reduction along rows. */
 static View reduce_columns(Selector *s, Primitive reduction, View view, int64_t length,
                            int64_t inner)
 {
     bool are_many = view_count(view) / length / inner >= MANY_MATRICES;
-    if (are_many && length <= MOST_ROWS_COMBINED && length * inner <= LARGEST_COMBINED_MATRIX)
-        return combine_parts(s, reduction, view, view.rank - 2, length);
+    bool are_flat = length <= MOST_ROWS_COMBINED && length * inner <= LARGEST_COMBINED_MATRIX;
+    if (are_many && are_flat && is_stored_anyway(view.stored))
+        return combine_rows(s, reduction, view);
     if (!are_many || length * inner > LARGEST_TURNED_MATRIX)
         return add_reduction(s, reduction, view, length, inner);
     View turned = view_swap_axes(s->arena, view, view.rank - 2, view.rank - 1);

@@ -7,7 +7,7 @@
 enum {
     NO_AXIS = -1,
     SMALL_MATRIX = 320,
-    LEAST_GAIN = 8, /* In rows, for going across the matrices. */
+    FAR_LONGER = 8,
     AMPLE_TILE = 512,
     VECTOR_ELEMENTS = 16,
     NEARLY_A_VECTOR = 12
@@ -61,38 +61,41 @@ static bool is_transposed_in_vectors(Views views)
     return false;
 }
 
-/* The innermost that makes an ample tile, or else the longest. */
+/* Of those that are far longer than the rows: the innermost that makes an ample tile, or else the
+ * longest. */
 static int axis_across_small_matrices(const Shape *space)
 {
     int64_t rows = space->dims[space->rank - 2];
     int64_t columns = space->dims[space->rank - 1];
-    int best = NO_AXIS;
-    int64_t length = rows * LEAST_GAIN - 1;
-    for (int axis = space->rank - 3; axis >= 0 && rows * columns <= SMALL_MATRIX; axis--) {
-        if (space->dims[axis] <= length)
+    if (rows * columns > SMALL_MATRIX)
+        return NO_AXIS;
+    int longest = NO_AXIS;
+    for (int axis = space->rank - 3; axis >= 0; axis--) {
+        int64_t length = space->dims[axis];
+        if (length < FAR_LONGER * rows)
             continue;
-        best = axis;
-        length = space->dims[axis];
         if (length * columns >= AMPLE_TILE)
-            break;
+            return axis;
+        if (longest == NO_AXIS || length > space->dims[longest])
+            longest = axis;
     }
-    return best;
+    return longest;
 }
 
 void choose_rows(Arena *arena, Shape *space, Views reads, Views writes)
 {
     Tiling t = {arena, space, reads, writes};
-    int rows = space->rank - 2;
+    int row_axis = space->rank - 2;
     int hidden = hidden_contiguous_axis(reads);
     if (hidden == NO_AXIS)
         hidden = hidden_contiguous_axis(writes);
     if (hidden != NO_AXIS)
-        swap_axes(&t, hidden, rows);
+        swap_axes(&t, hidden, row_axis);
 
     int across = axis_across_small_matrices(space);
     if (across == NO_AXIS || is_transposed_in_vectors(reads) || is_transposed_in_vectors(writes))
         return;
     /* What were the rows come next, while their cache lines are still there. */
-    swap_axes(&t, across, rows - 1);
-    swap_axes(&t, rows - 1, rows);
+    swap_axes(&t, across, row_axis - 1);
+    swap_axes(&t, row_axis - 1, row_axis);
 }

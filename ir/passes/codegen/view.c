@@ -17,10 +17,15 @@ static Axes axes_with_room(Arena *arena, int rank)
     return (Axes){0, numbers, numbers + rank};
 }
 
+static void set_axis(Axes *axes, int axis, int64_t dim, int64_t stride)
+{
+    axes->dims[axis] = dim;
+    axes->strides[axis] = dim == 1 ? 0 : stride;
+}
+
 static void add_axis(Axes *axes, int64_t dim, int64_t stride)
 {
-    axes->dims[axes->rank] = dim;
-    axes->strides[axes->rank++] = dim == 1 ? 0 : stride;
+    set_axis(axes, axes->rank++, dim, stride);
 }
 
 static View with_axes(View view, Axes axes)
@@ -53,9 +58,9 @@ View view_dense(Arena *arena, Stored *stored, const Shape *shape)
     Axes axes = axes_with_room(arena, shape->rank);
     axes.rank = shape->rank;
     int64_t stride = 1;
-    for (int axis = shape->rank - 1; axis >= 0; stride *= shape->dims[axis--]) {
-        axes.dims[axis] = shape->dims[axis];
-        axes.strides[axis] = shape->dims[axis] == 1 ? 0 : stride;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        set_axis(&axes, axis, shape->dims[axis], stride);
+        stride *= shape->dims[axis];
     }
     return with_axes((View){stored}, axes);
 }

@@ -82,7 +82,7 @@ static const void *prepare(Loader *loader, const Step *step)
         tile_share(code, (Worker){0, prepared->workers}, prepared->division, prepared->granule);
     tile_lay_out(loader, code, first.columns.end);
     bool alternates = interleaves_batches(step->writes) || interleaves_batches(step->reads);
-    prepared->rows_at_once = alternates ? code->tile_rows : code->rows;
+    prepared->rows_at_once = alternates && !step->can_fail ? code->tile_rows : code->rows;
     if (prepared->division == DIVIDE_ROWS)
         tile_keep_totals_private(code);
     loader_reserve_scratch(loader, code->scratch_bytes);

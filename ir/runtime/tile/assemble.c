@@ -73,7 +73,8 @@ static void survey(Assembly *assembly)
     }
 }
 
-/* Turning costs a transposition of each operand, which two instructions on full vectors repay. */
+/* Turning costs a transposition of each operand, which two instructions on full vectors repay.
+ * A reduction down the columns fills its vectors either way. */
 static bool is_better_turned(const Assembly *assembly)
 {
     const TileCode *code = assembly->as.code;
@@ -93,8 +94,10 @@ static bool is_better_turned(const Assembly *assembly)
         if (needs_order || (reduces && !is_whole) ||
             (is_moved && is_whole && dtype_size(instruction->dtype) < 4))
             return false;
-        computed +=
-            instruction->op == TILE_REDUCE_COLUMNS ? 2 : is_whole && instruction->op == TILE_APPLY;
+        if (instruction->op == TILE_REDUCE_COLUMNS)
+            computed += 2;
+        else if (instruction->op == TILE_APPLY && is_whole)
+            computed++;
     }
     return computed >= 2;
 }

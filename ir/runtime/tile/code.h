@@ -32,8 +32,8 @@ typedef struct TileSlot {
     const Operand *operand; /* Of a read, a write or totals. */
     Primitive reduction;    /* Of totals. */
     size_t scratch_offset;  /* Of a register, or of totals that a thread keeps to itself. */
-    _Alignas(LARGEST_ELEMENT_BYTES) char element[LARGEST_ELEMENT_BYTES]; /* A constant, or totals of
-                                                                            nothing. */
+    /* A constant, or the identity of totals. */
+    _Alignas(LARGEST_ELEMENT_BYTES) char element[LARGEST_ELEMENT_BYTES];
 } TileSlot;
 
 /* What a call passes for its rows or its columns. */

@@ -252,6 +252,7 @@ void tile_keep_totals_private(TileCode *code)
     FOR_EACH (index, code->totals_slots) {
         TileSlot *slot = &code->slots.items[index];
         int64_t bytes = code->batches * code->columns * dtype_size(slot->dtype);
+        slot->batch_stride = code->columns * dtype_size(slot->dtype);
         slot->scratch_offset = code->scratch_bytes;
         code->scratch_bytes += (size_t)round_up(bytes, MEMORY_ALIGNMENT);
     }

@@ -205,8 +205,7 @@ INLINE void run_tile(TileJob *job, Worker worker, const Tile *tile)
 static char *slot_origin(const TileJob *job, Worker worker, const TileSlot *slot, int64_t batch)
 {
     if (slot->kind == SLOT_TOTALS && job->code->has_private_totals)
-        return worker.scratch + slot->scratch_offset +
-               batch * job->code->columns * dtype_size(slot->dtype);
+        return worker.scratch + slot->scratch_offset + batch * slot->batch_stride;
     return operand_data(job->frame, slot->operand) + operand_batch_offset(slot->operand, batch);
 }
 
@@ -256,8 +255,7 @@ void tile_run_block(TileJob *job, Worker worker, int64_t batch, Range rows, Rang
     run_tiles(job, worker, batch, rows, columns);
 }
 
-/* Finding a batch takes divisions, and as long as running a small one. The next is a stride away.
- */
+/* Finding a batch can take longer than running it, but the next one is only a stride away. */
 static void run_neighbours(TileJob *job, Worker worker, const Area *area)
 {
     const TileCode *code = job->code;
@@ -275,7 +273,7 @@ void tile_run_area(TileJob *job, Worker worker, Area area)
     const TileProgram *program = job->code->step->tile;
     int64_t axis_length = program->rank > 2 ? program->dims[program->rank - 3] : 1;
     /* Totals are cleared together, and should still be in cache when their turn comes. */
-    int64_t most = divide_up(MOST_COLUMNS_CLEARED, range_length(area.columns));
+    int64_t most = divide_up(MOST_COLUMNS_CLEARED, job->code->columns);
     for (int64_t end = area.batches.end; area.batches.start < end;) {
         int64_t left_on_axis = axis_length - area.batches.start % axis_length;
         area.batches = next_part(area.batches.start, min_int(most, left_on_axis), end);

@@ -41,6 +41,9 @@ static const Case cases[] = {
     {"input x float32[8,4]; a = slice x {'stop': 4}; b = slice x {'start': 4}; p = mul a b;"
      "l = sum p; g = grad l x; return g",
      "tile tile", 0},
+    /* What is summed over a short middle axis is not stored, however it is made. */
+    {"input x float32[500,8,32]; p = mul x x; y = sum p {'axis': 1}; return y", "tile", 0},
+    {"input x float16[500,8,32]; y = sum x {'axis': 1}; return y", "tile tile", 64000},
     /* Left alone: each element needs a finished column, a transposed result or a whole factor. */
     {"input x float32[8,16]; m = max x {'axis': 0}; y = sub x m; return y", "tile tile", 64},
     {"input x float32[4,4]; e = exp x; t = transpose e; y = add e t; return y", "tile tile", 64},

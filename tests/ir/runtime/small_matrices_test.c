@@ -71,10 +71,24 @@ START_TEST(short_rows_are_folded_without_their_padding)
     trial_free(&trial);
 }
 
+START_TEST(negative_zeros_add_up_to_zero)
+{
+    Trial trial = {DTYPE_FLOAT32};
+    Plain x = trial_input(&trial, "x", SHAPE(_i, 2, 2));
+    for (int64_t at = 0; at < shape_count(&x.shape); at++)
+        x.at[at] = -0.0;
+    trial.program = "s = sum x {'axis': 1}; r = div 1 s; y = min r; return y";
+    Model *model = trial_run(&trial, &(Setup){.threads = 1});
+    assert_output(model, "y", "\"Infinity\"", 0);
+    model_free(model);
+    trial_free(&trial);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, any_order_of_axes_is_written, 0, COUNT_OF(shapes));
     tcase_add_loop_test(tests, a_middle_axis_is_reduced_and_spread_again, 0,
                         COUNT_OF(shapes) * COUNT_OF(dtypes));
     tcase_add_loop_test(tests, short_rows_are_folded_without_their_padding, 2, 18);
+    tcase_add_loop_test(tests, negative_zeros_add_up_to_zero, 63, 65);
 }
