@@ -9,6 +9,8 @@ from service import Graphkiln
 
 CHECKED_STEPS = 3
 ROUNDS = 5
+COMPILE_ROUNDS = 21
+COMPILE_PAUSE_SECONDS = 0.05
 ROUND_SECONDS = 0.1
 SETTLING_SECONDS = 0.25  # PyTorch's idle threads spin for 0.2 s.
 
@@ -34,9 +36,9 @@ def step_timer(run, batched):
     return one_round
 
 
-def median_rounds(timers):
+def median_rounds(timers, count=ROUNDS):
     """The systems take turns, so that a slow spell of the machine falls on all of them."""
-    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
+    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(count)]
     return {name: statistics.median(times[name] for times in rounds) for name in timers}
 
 
@@ -69,7 +71,7 @@ def first_result(system, samples):
 
 def compile_timer(system):
     def one_round():
-        time.sleep(SETTLING_SECONDS)
+        time.sleep(COMPILE_PAUSE_SECONDS)
         return system.compile()
 
     return one_round
@@ -104,7 +106,8 @@ def measure(model, runnable, url, inductor):
     figures["step"] = median_rounds(timers)
     # These take milliseconds, so one slow spell of the machine would decide between them.
     quick = [system for system in systems if isinstance(system, peers.OnnxRuntime)] + [ours]
-    figures["compile"].update(median_rounds({s.name: compile_timer(s) for s in quick}))
+    compile_timers = {system.name: compile_timer(system) for system in quick}
+    figures["compile"].update(median_rounds(compile_timers, COMPILE_ROUNDS))
     ours.close()
     return {
         **figures,
