@@ -47,6 +47,7 @@ typedef enum Compound {
     COMPOUND_SUB_EXP,        /* exp(a - b) */
     COMPOUND_DOT,            /* The sum of a * b along each row. */
     COMPOUND_MUL_MUL_ADD,    /* (a * b) * c + d */
+    COMPOUND_SUB_MUL_ADD,    /* (a - b) * c + d */
     COMPOUND_MEAN_SQUARE,    /* a * C + (b * b) * D */
     COMPOUND_ADAPTIVE_STEP,  /* a - b / (sqrt(c) + D) * E */
     COMPOUND_CORRECTED_STEP, /* a - b / (sqrt(c) * F + D) * E */

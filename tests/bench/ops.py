@@ -16,6 +16,7 @@ from service import SAFETENSORS, Client, daemon_url
 
 CLIFF = 0.5
 TURNS = 2
+TURNS_TO_CONFIRM = 6  # A slow spell of the machine can last through two.
 ROUND_SECONDS = 0.015  # Long beside the first few steps, which find the caches cold.
 
 
@@ -83,9 +84,12 @@ def lead(client, case, dtype):
     """The systems take turns, and each one's best time counts."""
     tensors = [sample(operand, dtype) for operand in case.operands]
     ours = peer = math.inf
-    for _ in range(TURNS):
-        ours = min(ours, our_seconds(client, case, dtype, tensors))
-        peer = min(peer, peer_seconds(case, tensors))
+    for turns in (TURNS, TURNS_TO_CONFIRM):
+        for _ in range(turns):
+            ours = min(ours, our_seconds(client, case, dtype, tensors))
+            peer = min(peer, peer_seconds(case, tensors))
+        if peer / ours >= CLIFF:
+            break
     return peer / ours
 
 

@@ -14,8 +14,8 @@ typedef struct Fold {
     Combine combine;
     Bits identity;
     int lane_bytes;
-    bool multiplies; /* It folds the product of two arguments. */
-    Bits flips;      /* The bits to invert in each element, and in the result. */
+    Combine multiply; /* If it folds the product of two arguments. */
+    Bits flips;       /* The bits to invert in each element, and in the result. */
 } Fold;
 
 /* Halves each of two vectors, and alternates what is left of them. */
@@ -41,7 +41,7 @@ INLINE Bits fold_lanes(Fold fold, const Bits *vectors)
 
 INLINE Bits term(Fold fold, Bits x, Bits y)
 {
-    return fold.multiplies ? (Bits)((F32)x * (F32)y) : x ^ fold.flips;
+    return fold.multiply ? fold.multiply(x, y) : x ^ fold.flips;
 }
 
 INLINE Bits fold_chains(Fold fold, const Bits *chains)
@@ -78,7 +78,7 @@ INLINE void fold_columns(Fold fold, const Panels *panels, char *const *slots, in
                          int64_t columns)
 {
     Matrix x = panel_matrix(&panels->args[0], slots);
-    Matrix y = fold.multiplies ? panel_matrix(&panels->args[1], slots) : x;
+    Matrix y = fold.multiply ? panel_matrix(&panels->args[1], slots) : x;
     Matrix out = panel_matrix(&panels->out, slots);
     int64_t bytes = columns * fold.lane_bytes;
     int together = fold.lane_bytes == 4 ? ROWS_TOGETHER : 1;
@@ -222,10 +222,8 @@ DEFINE_INTEGER_EXTREMES(I64, INT64_MIN, INT64_MAX)
 DEFINE_INTEGER_EXTREMES(U32, 0, UINT32_MAX)
 DEFINE_INTEGER_EXTREMES(U64, 0, UINT64_MAX)
 
-KERNEL(dot)
-{
-    fold_columns((Fold){sum_F32, {0}, sizeof(float), true}, panels, slots, rows, columns);
-}
+DEFINE_KERNEL(dot, columns, F32, {sum_F32, {0}, sizeof(float), prod_F32})
+DEFINE_KERNEL(dot, columns, F64, {sum_F64, {0}, sizeof(double), prod_F64})
 
 /* In the order of the primitives. */
 #define KERNELS_OF(direction, Arithmetic, Order)                         \
@@ -255,5 +253,6 @@ void FOR_THIS_ISA(fill_reductions)(Kernels *table)
     FILL(DTYPE_INT64, U64, I64);
     FILL(DTYPE_UINT32, U32, U32);
     FILL(DTYPE_UINT64, U64, U64);
-    table->lanes[DTYPE_FLOAT32].compound[COMPOUND_DOT] = dot;
+    table->lanes[DTYPE_FLOAT32].compound[COMPOUND_DOT] = dot_columns_F32;
+    table->lanes[DTYPE_FLOAT64].compound[COMPOUND_DOT] = dot_columns_F64;
 }

@@ -47,6 +47,16 @@ static double gate_of_another(double a, double b, double c)
     return b * (fmin(fmax(a + 1, 0), 2) * 0.5);
 }
 
+static double shifted_and_scaled(double a, double b, double c)
+{
+    return (b - a) * a + c;
+}
+
+static double scaled_twice(double a, double b, double c)
+{
+    return b * a * 3 + c;
+}
+
 #define GATE "s = add a 1; l = maximum 0 s; h = minimum l 2; g = mul 0.5 h;"
 
 /* Each is followed by one that only resembles it. */
@@ -60,6 +70,8 @@ static const Formula formulas[] = {
     {"p = mul b c; n = mul p 0.25; o = mul a 0.75; y = add o n", mean_product},
     {GATE "y = mul g a", hard_gate},
     {GATE "y = mul b g", gate_of_another},
+    {"d = sub b a; p = mul a d; y = add c p", shifted_and_scaled},
+    {"d = mul b a; p = mul 3 d; y = add c p", scaled_twice},
 };
 
 /* With zeros, a subnormal and what has no root. */
@@ -68,8 +80,8 @@ static const double squares[] = {0, -0.0,  0x1p-140, 0x1p-126, 1e-9F, 2,
 
 START_TEST(a_compound_gives_what_its_formula_does)
 {
-    const Formula *formula = &formulas[_i];
-    Trial trial = {DTYPE_FLOAT32, 1e-6};
+    const Formula *formula = &formulas[_i / 2];
+    Trial trial = {_i % 2 ? DTYPE_FLOAT64 : DTYPE_FLOAT32, 1e-6};
     trial.program = arena_format(&trial.arena, "%s; return y", formula->program);
     Shape shape = SHAPE(301);
     Plain a = trial_input(&trial, "a", shape);
@@ -86,5 +98,5 @@ START_TEST(a_compound_gives_what_its_formula_does)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_compound_gives_what_its_formula_does, 0, COUNT_OF(formulas));
+    tcase_add_loop_test(tests, a_compound_gives_what_its_formula_does, 0, 2 * COUNT_OF(formulas));
 }
