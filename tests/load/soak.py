@@ -20,10 +20,10 @@ BINARY = {"Content-Type": harness.SAFETENSORS, "Accept": harness.SAFETENSORS}
 
 
 class CountingClient(harness.Client):
-    sent = 0
+    request_count = 0
 
     def send(self, *arguments):
-        self.sent += 1
+        self.request_count += 1
         super().send(*arguments)
 
 
@@ -95,7 +95,7 @@ class User:
 
     def work_until(self, sent):
         activities = [self.read, self.run, self.err, self.build, self.train, self.reconnect]
-        while self.client.sent < sent:
+        while self.client.request_count < sent:
             self.chance.choices(activities, weights=[8, 16, 4, 2, 1, 1])[0]()
 
 
@@ -125,7 +125,7 @@ def main():
             sizes = [users[0].client.metric(f"{name}_bytes") for name in names]
             resident.append(sizes[0])
             columns = "".join(f"{size / 2**20:12.1f}" for size in sizes)
-            print(f"{sum(user.client.sent for user in users):10}{columns}", flush=True)
+            print(f"{sum(user.client.request_count for user in users):10}{columns}", flush=True)
         height, after = burst(users)
 
     # The first rounds fill the caches.
