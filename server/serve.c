@@ -116,6 +116,15 @@ static void maintain_store(Store *store, bool *was_full)
     *was_full = full;
 }
 
+/* Left to itself, malloc raises both thresholds as large blocks are freed. Each thread's heap then
+ * keeps tens of MiB at its top, which malloc_trim() does not reach. */
+static void limit_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, SLACK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, SLACK_BYTES / 2);
+    spares_allow(SPARE_BYTES);
+}
+
 static double unbooked_bytes(void)
 {
     return resident_bytes() - (double)(memory_in_use() + spares_bytes());
@@ -201,7 +210,7 @@ static int serve(const Command *command, int argc, char **argv)
     settings_flags(&server.settings, groups);
     command_parse(command, groups, argc, argv);
 
-    spares_allow(SPARE_BYTES);
+    limit_freed_memory();
     sigset_t stop_signals = block_stop_signals();
     Error error;
     if (log_start(server.settings.log_level, &error) != STATUS_OK)
