@@ -3,6 +3,7 @@
 #ifndef GRAPHKILN_IR_CORE_PRIMITIVE_H
 #define GRAPHKILN_IR_CORE_PRIMITIVE_H
 
+#include <math.h>
 #include <stdbool.h>
 
 typedef enum Primitive {
@@ -161,6 +162,16 @@ static inline bool primitive_is_elementwise(Primitive primitive)
 static inline bool primitive_is_reduction(Primitive primitive)
 {
     return primitive >= PRIM_REDUCE_SUM && primitive <= PRIM_REDUCE_MIN;
+}
+
+/* What a reduction gives for no elements. */
+static inline double reduction_identity(Primitive reduction)
+{
+    if (reduction == PRIM_REDUCE_MAX)
+        return -INFINITY;
+    if (reduction == PRIM_REDUCE_MIN)
+        return INFINITY;
+    return reduction == PRIM_REDUCE_PROD ? 1 : 0;
 }
 
 static inline bool primitive_is_view(Primitive primitive)

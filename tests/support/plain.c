@@ -107,6 +107,24 @@ static int64_t columns_of(Plain x)
     return x.shape.dims[x.shape.rank - 1];
 }
 
+Plain plain_permute(Arena *arena, Plain x, const int64_t *permutation)
+{
+    Shape shape = {0};
+    for (int axis = 0; axis < x.shape.rank; axis++)
+        shape_append(&shape, x.shape.dims[permutation[axis]]);
+    Plain y = plain_zeros(arena, shape);
+    for (int64_t at = 0; at < shape_count(&shape); at++) {
+        int64_t source = 0;
+        for (int axis = 0; axis < shape.rank; axis++) {
+            int64_t index =
+                at / shape_count_between(&shape, axis + 1, shape.rank) % shape.dims[axis];
+            source += index * shape_count_between(&x.shape, (int)permutation[axis] + 1, shape.rank);
+        }
+        y.at[at] = x.at[source];
+    }
+    return y;
+}
+
 Plain plain_transpose(Arena *arena, Plain x)
 {
     int64_t rows = rows_of(x);

@@ -33,6 +33,8 @@ Plain plain_map(Arena *arena, PlainFunction function, Plain x, Plain y);
 /* The axis stays, with a length of 1. A negative one counts from the end. */
 Plain plain_reduce(Arena *arena, PlainFunction function, Plain x, int axis);
 
+Plain plain_permute(Arena *arena, Plain x, const int64_t *permutation);
+
 /* These work on the last two axes. `b` is one matrix, or has one for each of `a`'s. */
 Plain plain_transpose(Arena *arena, Plain x);
 Plain plain_matmul(Arena *arena, Plain a, Plain b);

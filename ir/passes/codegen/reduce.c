@@ -1,7 +1,5 @@
 /* Breaks any reduction into those that tile programs do: in a lane dtype, over one run of
  * neighbouring axes, and along rows that are short enough to keep in cache. */
-#include <math.h>
-
 #include "ir/passes/codegen/selector.h"
 
 enum {
@@ -15,14 +13,11 @@ enum {
     LARGEST_TURNED_MATRIX = 36,
 };
 
-static const struct {
-    double identity;
-    Primitive combine;
-} reductions[PRIM_COUNT] = {
-    [PRIM_REDUCE_SUM] = {0, PRIM_ADD},
-    [PRIM_REDUCE_PROD] = {1, PRIM_MUL},
-    [PRIM_REDUCE_MAX] = {-INFINITY, PRIM_MAXIMUM},
-    [PRIM_REDUCE_MIN] = {INFINITY, PRIM_MINIMUM},
+static const Primitive combiners[PRIM_COUNT] = {
+    [PRIM_REDUCE_SUM] = PRIM_ADD,
+    [PRIM_REDUCE_PROD] = PRIM_MUL,
+    [PRIM_REDUCE_MAX] = PRIM_MAXIMUM,
+    [PRIM_REDUCE_MIN] = PRIM_MINIMUM,
 };
 
 static View add_reduction(Selector *s, Primitive reduction, View view, int64_t length,
@@ -63,7 +58,7 @@ static View reduce_uneven_rows(Selector *s, Primitive reduction, View view, int6
     parts[0] = reduce_rows(s, reduction, head, even);
     parts[1] = reduce_rows(s, reduction, tail, length - even);
     Type type = {view.stored->dtype, SHAPE(rows)};
-    return select_map(s, reductions[reduction].combine, &type, parts, 2);
+    return select_map(s, combiners[reduction], &type, parts, 2);
 }
 
 static View reduce_rows(Selector *s, Primitive reduction, View view, int64_t length)
@@ -89,7 +84,7 @@ static View combine_parts(Selector *s, Primitive reduction, View view, int axis,
     for (int part = 1; part < parts; part++) {
         start[axis] += type.shape.dims[axis];
         pair[1] = view_slice(s->arena, view, start, unit_steps, &type.shape);
-        pair[0] = select_map(s, reductions[reduction].combine, &type, pair, 2);
+        pair[0] = select_map(s, combiners[reduction], &type, pair, 2);
     }
     return pair[0];
 }
@@ -166,7 +161,7 @@ View select_reduction(Selector *s, Primitive reduction, View view, AxisSet axes)
 {
     DType dtype = view.stored->dtype;
     if (view_count(view) == 0) {
-        double identity = reductions[reduction].identity;
+        double identity = reduction_identity(reduction);
         bool is_false = dtype == DTYPE_BOOL && identity < 0;
         return select_fill(s, node_result(s->node)->type, is_false ? 0 : identity);
     }

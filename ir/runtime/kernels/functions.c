@@ -57,14 +57,10 @@ FROM_SLEEF(atanh, 1, a)
 FROM_SLEEF(atan2, 2, a, b)
 
 /* Unlike a square root, a power of one half is positive for -0 and for -infinity. */
-#define DEFINE_POWERS(V, T, scalar_root)                                                       \
+#define DEFINE_POWERS(V, T)                                                                    \
     INLINE V half_power_##V(V x)                                                               \
     {                                                                                          \
-        V root;                                                                                \
-        UNROLLED                                                                               \
-        for (int i = 0; i < LANE_COUNT(V); i++)                                                \
-            root[i] = scalar_root(x[i]);                                                       \
-        return absolute_##V(SELECT(x == -INFINITY, x, root));                                  \
+        return absolute_##V(SELECT(x == -INFINITY, x, square_root_##V(x)));                    \
     }                                                                                          \
     VECTOR_KERNEL(root, V, 1, half_power_##V(a))                                               \
     VECTOR_KERNEL(inverse_root, V, 1, 1 / half_power_##V(a))                                   \
@@ -88,8 +84,8 @@ FROM_SLEEF(atan2, 2, a, b)
         power_kernel_##V(panel_matrix(&panels->args[1], slots))(panels, slots, rows, columns); \
     }
 
-DEFINE_POWERS(F32, float, sqrtf)
-DEFINE_POWERS(F64, double, sqrt)
+DEFINE_POWERS(F32, float)
+DEFINE_POWERS(F64, double)
 
 /* These of SLEEF's give infinity a little before they should. libm takes the lanes out there. */
 #define DEFINE_GUARDED(name, V, exact, limit)                              \

@@ -58,7 +58,7 @@ DEFINE_OPERATION(mul, 2, (x * y))
 DEFINE_OPERATION(div, 2, x / y)
 DEFINE_OPERATION(max, 2, maximum_F32(x, y))
 DEFINE_OPERATION(min, 2, minimum_F32(x, y))
-DEFINE_OPERATION(sqrt, 1, square_root(x))
+DEFINE_OPERATION(sqrt, 1, square_root_F32(x))
 
 /* These only touch the sign, so they need not widen. */
 VECTOR_KERNEL(flip_sign, U16, 1, a ^ 0x8000)

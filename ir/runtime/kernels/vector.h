@@ -225,16 +225,24 @@ DEFINE_INTEGER_ORDER(U16, epu16)
 DEFINE_INTEGER_ORDER(U32, epu32)
 DEFINE_INTEGER_ORDER(U64, epu64)
 
-INLINE F32 square_root(F32 x)
-{
 #ifdef X86
-    return X86(sqrt_ps)(x);
+#define DEFINE_SQUARE_ROOT(V, suffix, scalar_root) \
+    INLINE V square_root_##V(V x)                  \
+    {                                              \
+        return X86(sqrt_##suffix)(x);              \
+    }
 #else
-    for (int i = 0; i < LANE_COUNT(F32); i++)
-        x[i] = __builtin_sqrtf(x[i]);
-    return x;
+#define DEFINE_SQUARE_ROOT(V, suffix, scalar_root) \
+    INLINE V square_root_##V(V x)                  \
+    {                                              \
+        for (int i = 0; i < LANE_COUNT(V); i++)    \
+            x[i] = scalar_root(x[i]);              \
+        return x;                                  \
+    }
 #endif
-}
+
+DEFINE_SQUARE_ROOT(F32, ps, __builtin_sqrtf)
+DEFINE_SQUARE_ROOT(F64, pd, __builtin_sqrt)
 
 /* Good to about 1 ULP. With AVX-512 it leaves the divider free for a division beside it. */
 INLINE F32 square_root_beside_division(F32 x)
@@ -245,7 +253,7 @@ INLINE F32 square_root_beside_division(F32 x)
     root += root * (0.5F - root * (0.5F * estimate));
     return SELECT((x == 0) | (x == __builtin_inff()), x, root);
 #else
-    return square_root(x);
+    return square_root_F32(x);
 #endif
 }
 

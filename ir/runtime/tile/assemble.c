@@ -1,6 +1,5 @@
 /* From a tile program to kernel calls. Kernels read a step's buffers where they lie, and write
  * results where they belong, whenever the strides and the dtype allow it. */
-#include <math.h>
 #include <string.h>
 
 #include "ir/runtime/tile/calls.h"
@@ -204,14 +203,14 @@ static int call_reduction(Assembler *as, Kernel kernel, int out, const int *args
 
 static int assemble_totals(Assembly *assembly, const TileInstruction *instruction, int terms)
 {
-    static const double identities[REDUCTION_COUNT] = {0, 1, -INFINITY, INFINITY};
     Assembler *as = &assembly->as;
     const LaneKernels *lane = &as->kernels->lanes[instruction->dtype];
     int which = (int)instruction->primitive - PRIM_REDUCE_SUM;
     int totals =
         add_slot(as, memory_slot(SLOT_TOTALS, &assembly->step->writes.items[instruction->operand]));
     slot_at(as, totals)->reduction = instruction->primitive;
-    element_from_double(instruction->dtype, identities[which], slot_at(as, totals)->element);
+    element_from_double(instruction->dtype, reduction_identity(instruction->primitive),
+                        slot_at(as, totals)->element);
     PUSH(as->arena, &as->code->totals_slots, totals);
     if (!as->code->is_turned)
         return call_reduction(as, lane->accumulate_rows[which], totals, &terms, 1);

@@ -27,9 +27,9 @@ bool tile_goes_crosswise(const TileCode *code)
     return false;
 }
 
-static int64_t widest_tile(const TileCode *code, int64_t elements)
+static int64_t widest_tile(const TileCode *code, bool is_crosswise, int64_t elements)
 {
-    int64_t rows = tile_goes_crosswise(code)      ? code->rows
+    int64_t rows = is_crosswise                   ? code->rows
                    : code->totals_slots.count > 0 ? min_int(code->rows, ROWS_FOLDED_AT_ONCE)
                                                   : 1;
     return max_int(CROSSWISE_COLUMNS, elements / rows / CROSSWISE_COLUMNS * CROSSWISE_COLUMNS);
@@ -43,7 +43,7 @@ static void choose_tile(TileCode *code, int64_t block_columns, int64_t elements)
         return;
     }
     bool is_crosswise = tile_goes_crosswise(code);
-    int64_t widest = widest_tile(code, elements);
+    int64_t widest = widest_tile(code, is_crosswise, elements);
     code->tile_columns = code->needs_whole_rows ? code->columns : min_int(block_columns, widest);
 
     int64_t rows = max_int(1, elements / code->tile_columns);

@@ -80,17 +80,6 @@ START_TEST(shared_reductions_match_plain_loops)
     trial_free(&trial);
 }
 
-static Plain with_axes_reversed(Arena *arena, Plain x)
-{
-    const int64_t *dims = x.shape.dims;
-    Plain y = plain_zeros(arena, SHAPE(dims[2], dims[1], dims[0]));
-    for (int64_t at = 0; at < shape_count(&x.shape); at++) {
-        int64_t line = at / dims[2];
-        y.at[(at % dims[2] * dims[1] + line % dims[1]) * dims[0] + line / dims[1]] = x.at[at];
-    }
-    return y;
-}
-
 /* The tile takes its rows from the axis along which the result lies. */
 START_TEST(reduced_rows_may_be_written_across)
 {
@@ -101,7 +90,8 @@ START_TEST(reduced_rows_may_be_written_across)
                     "y = transpose d {'permutation': [2, 1, 0]}; return y s";
     Plain sums = plain_reduce(arena, plain_add, x, 2);
     assert_trial(&trial, "s", sums);
-    assert_trial(&trial, "y", with_axes_reversed(arena, plain_map(arena, plain_subtract, x, sums)));
+    Plain centered = plain_map(arena, plain_subtract, x, sums);
+    assert_trial(&trial, "y", plain_permute(arena, centered, (int64_t[]){2, 1, 0}));
     trial_free(&trial);
 }
 

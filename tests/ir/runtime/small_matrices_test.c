@@ -12,24 +12,6 @@ static const int64_t permutations[][4] = {{0, 1, 3, 2}, {0, 2, 1, 3}, {1, 3, 0, 
 
 static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32, DTYPE_BFLOAT16};
 
-static Plain permuted(Arena *arena, Plain x, const int64_t *permutation)
-{
-    Shape shape = {0};
-    for (int axis = 0; axis < x.shape.rank; axis++)
-        shape_append(&shape, x.shape.dims[permutation[axis]]);
-    Plain y = plain_zeros(arena, shape);
-    for (int64_t at = 0; at < shape_count(&shape); at++) {
-        int64_t source = 0;
-        for (int axis = 0; axis < shape.rank; axis++) {
-            int64_t index =
-                at / shape_count_between(&shape, axis + 1, shape.rank) % shape.dims[axis];
-            source += index * shape_count_between(&x.shape, (int)permutation[axis] + 1, shape.rank);
-        }
-        y.at[at] = x.at[source];
-    }
-    return y;
-}
-
 START_TEST(any_order_of_axes_is_written)
 {
     Trial trial = {DTYPE_FLOAT32};
@@ -41,7 +23,7 @@ START_TEST(any_order_of_axes_is_written)
         trial.program = arena_format(&trial.arena,
                                      "y = transpose x {'permutation': [%d, %d, %d, %d]}; return y",
                                      (int)order[0], (int)order[1], (int)order[2], (int)order[3]);
-        assert_trial(&trial, "y", permuted(&trial.arena, x, order));
+        assert_trial(&trial, "y", plain_permute(&trial.arena, x, order));
     }
     trial_free(&trial);
 }
